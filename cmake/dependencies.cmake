@@ -1,0 +1,15 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+find_package(hwy REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(pugixml REQUIRED)
+find_package(SQLiteCpp REQUIRED)
+find_library(ASSAY_LIBUV NAMES uv_a uv REQUIRED)
+find_library(ASSAY_RE2 NAMES re2 REQUIRED)
+find_library(ASSAY_XXHASH NAMES xxhash REQUIRED)
+
+add_library(assay_app_dependencies INTERFACE)
+target_link_libraries(assay_app_dependencies INTERFACE
+  CLI11::CLI11 yaml-cpp pugixml::pugixml SQLiteCpp ${ASSAY_LIBUV} ${ASSAY_RE2} ${ASSAY_XXHASH} ${CMAKE_DL_LIBS})

@@ -1,0 +1,1 @@
+"""Assay judges eager ops, compiled kernels and graph rewrites against fp64."""

@@ -1,0 +1,27 @@
+"""The program under test, as the audit sees it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import torch
+
+
+class Instance(NamedTuple):
+    """A module and its inputs: on the device, cast, in its train or eval state, with no gradients."""
+
+    module: torch.nn.Module
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+@dataclass
+class Subject:
+    # Called before every execution, with the seed. Equal seeds give equal values, whatever earlier
+    # executions did to parameters, buffers or inputs. It may hand out the same module each time.
+    instance: Callable[[int], Instance]
+    # Upstream's scalar loss for this suite, from the module's output.
+    loss: Callable[[Any], torch.Tensor]
+    weights: str = ""
+    batch_size: int = 0
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,7 @@
+#include "app/cli/commands.h"
+
+namespace assay::cli {
+
+void add_upstream(CLI::App& /*app*/, int& /*exit_code*/) {}
+
+}  // namespace assay::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "core/numeric/tensor.h"
+
+namespace assay::binding {
+
+// Borrows the tensor inside a DLPack capsule. The capsule is not consumed, and must outlive the result.
+numeric::Tensor borrow(nanobind::handle capsule);
+
+}  // namespace assay::binding

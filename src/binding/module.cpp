@@ -1,0 +1,8 @@
+#include <nanobind/nanobind.h>
+
+#include "binding/topics.h"
+
+NB_MODULE(_native, module) {
+  assay::binding::bind_numeric(module);
+  assay::binding::bind_judge(module);
+}

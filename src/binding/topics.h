@@ -1,0 +1,11 @@
+// The extension is bound one topic to a file.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace assay::binding {
+
+void bind_numeric(nanobind::module_& module);
+void bind_judge(nanobind::module_& module);
+
+}  // namespace assay::binding
