@@ -1,0 +1,63 @@
+// Groups the failures of a run by what is at fault.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/results/case_result.h"
+
+namespace assay {
+
+// In the order that reports list them.
+enum class CauseGrade {
+  kWrong,
+  kError,      // cases that did not finish, with the same normalised error
+  kUnlocated,  // failures with no finding and no error, such as imported ones, with the same status
+  kImprecise,
+};
+std::string name_of(CauseGrade grade);
+
+struct Cause {
+  std::string id;  // "C" and six hex digits, made from what is at fault and nothing else in the run
+  CauseGrade grade = CauseGrade::kWrong;
+  // "eager native_batch_norm is wrong in bfloat16 when H*W is not a multiple of 4: 14 of 40 cases"
+  std::string title;
+  std::string claim;               // the title without its count
+  std::string condition;           // the claim's "in bfloat16 when ..."; empty when none is supported
+  std::vector<std::size_t> cases;  // indices into the results, ascending
+  std::size_t example = 0;         // the one of `cases` that shows the cause best
+
+  // For a cause of findings.
+  Side side = Side::kEager;
+  Stage stage = Stage::kOp;
+  std::string op;
+
+  [[nodiscard]] bool has_findings() const {
+    return grade == CauseGrade::kWrong || grade == CauseGrade::kImprecise;
+  }
+};
+
+// False for passes (upstream's `pass_due_to_skip` too), `skipped` and `not_run`.
+bool has_failed(const CaseResult& result);
+
+// The distinct calls through an op in the whole run, as Store::calls_through gives them.
+using CallIndex = std::function<std::vector<Call>(const std::string& op)>;
+
+// The causes, worst first. Sets each finding's `cause` and moves its cause's op to the front of its `ops`.
+// Without an index, it uses the results' own `calls`.
+std::vector<Cause> find_causes(std::span<CaseResult> results, const CallIndex& index = {});
+
+// For each of `case_count` cases, its causes, worst first.
+std::vector<std::vector<const Cause*>> causes_by_case(std::span<const Cause> causes, std::size_t case_count);
+
+// The cause with this id or unambiguous start of one, in any letter case. Throws UserError otherwise.
+const Cause& cause_named(std::span<const Cause> causes, std::string_view id);
+
+// The worst of the case's findings with this cause, or null.
+const Finding* finding_of(const CaseResult& result, const Cause& cause);
+
+}  // namespace assay

@@ -1,0 +1,40 @@
+// Cases and findings in plain words. Blocks of several lines end with a newline; labels and sentences do not.
+#pragma once
+
+#include <string>
+
+#include "core/results/case_result.h"
+
+namespace assay {
+
+// The dtype to show: for a model run as built, the one it turned out to have.
+const std::string& shown_dtype(const CaseResult& result);
+// As `assay run` takes it: "timm:lcnet_050", or a file model as typed.
+std::string model_label(const CaseKey& key);
+// "timm:lcnet_050 bfloat16 inference cpu"
+std::string case_label(const CaseKey& key);
+std::string case_label(const CaseResult& result);
+
+// "aten.mean" is "mean"; an op from another namespace keeps it.
+std::string short_op_name(const std::string& op);
+// "eager native_batch_norm", "compiled mean", "graph pass fuse_bias on addmm"
+std::string culprit_label(const Finding& finding);
+// "151", "3.7", "1.2e+06", or "beyond any rounding" at kMaxScore
+std::string score_label(double score);
+// "bfloat16[8, 16, 7, 7]"
+std::string tensor_label(const TensorFacts& tensor);
+// "ops 90/90, kernels 61/61"; empty when nothing was counted
+std::string coverage_label(const std::map<std::string, Coverage>& coverage);
+
+// "eager native_batch_norm is wrong at blocks.4.0.bn1 (norm_act.py:115), score 151"
+std::string headline(const Finding& finding);
+// The headline, then all that is known of the finding, one labelled fact a line.
+std::string explain(const Finding& finding);
+// What was not judged, and why; empty when everything was.
+std::string explain_unchecked(const CaseResult& result);
+// Why Assay's verdict and upstream's rule disagree; empty when they do not.
+std::string explain_upstream_disagreement(const CaseResult& result);
+// The status, the coverage and all of the above.
+std::string explain(const CaseResult& result);
+
+}  // namespace assay
