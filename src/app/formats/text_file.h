@@ -1,0 +1,51 @@
+// Text files as people save them. Tables inside them are in table.h.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace assay {
+
+inline constexpr std::size_t kMaxTextFileBytes = std::size_t{256} << 20;
+
+struct Line {
+  int number = 0;  // from 1
+  std::string_view text;
+};
+
+struct TextFile {
+  std::string name;  // for messages
+  std::string text;  // no byte order mark; every line end is \n
+
+  // How it was saved, for writing it back.
+  bool had_byte_order_mark = false;
+  bool had_crlf = false;
+
+  // The lines that are not blank, as views into `text`.
+  [[nodiscard]] std::vector<Line> lines() const;
+  // "NAME:LINE"
+  [[nodiscard]] std::string place(int line) const;
+  // Throws a UserError that reads "NAME:LINE: message".
+  [[noreturn]] void fail(int line, std::string_view message) const;
+};
+
+// UTF-8, or UTF-16 with its byte order mark. Throws UserError for a missing, binary or oversized file.
+TextFile read_text_file(const std::filesystem::path& path);
+TextFile decode_text(std::string name, std::string bytes);
+
+// Replaces the file in one step, so that a reader or a crash never sees half of it. Creates its folder.
+void replace_file(const std::filesystem::path& path, std::string_view bytes);
+
+// Without surrounding white space, no-break spaces included.
+std::string_view trimmed(std::string_view text);
+// ASCII letters only.
+std::string lowercase(std::string_view text);
+// The trimmed pieces between any of `separators`; empty ones are dropped.
+std::vector<std::string_view> split_on(std::string_view text, std::string_view separators);
+// The start of a text, without control characters: safe to show in a one-line message.
+std::string excerpt(std::string_view text);
+
+}  // namespace assay
