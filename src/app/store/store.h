@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -12,11 +13,9 @@
 #include "app/store/digest.h"
 #include "core/results/case_result.h"
 
-namespace SQLite {
-class Database;
-}
-
 namespace assay {
+
+class RunDatabase;
 
 // What is true of a whole run.
 struct RunInfo {
@@ -75,6 +74,10 @@ class Store {
   // What the case was planned with, or else the run's.
   [[nodiscard]] Settings settings(const CaseKey& key) const;
 
+  // Makes the reads in `reads` see one state of the run, and thousands of them much quicker. Writers wait
+  // meanwhile, so it must not block on anything, such as output to a pipe.
+  void snapshot(const std::function<void()>& reads) const;
+
   // The file or folder that a stored path names; nothing if it is missing or leads outside the run, by a
   // link too. Resolve each file that is read, not just its folder.
   [[nodiscard]] std::optional<std::filesystem::path> resolve(const std::string& stored_path) const;
@@ -84,10 +87,10 @@ class Store {
                                                                    const std::string& name) const;
 
  private:
-  Store(std::filesystem::path folder, std::unique_ptr<SQLite::Database> database);
+  Store(std::filesystem::path folder, std::unique_ptr<RunDatabase> database);
 
   std::filesystem::path folder_;
-  std::unique_ptr<SQLite::Database> database_;
+  std::unique_ptr<RunDatabase> database_;
   RunInfo info_;
 };
 
