@@ -2,6 +2,7 @@
 // due and what score is too high are decided in core/judge.
 //
 // The tensors of one call have one shape and one device, and any strides (0 included, for inputs).
+// A call that breaks these rules, or those on dtypes below, throws std::invalid_argument.
 // Below, half_ulp(x) is half the spacing of the format's values around x, and constant under min_normal.
 #pragma once
 
@@ -11,7 +12,7 @@
 
 namespace assay::numeric {
 
-// Simulated rounding. With u drawn uniformly from (-1, 1) by hashing `seed` and the element's offset:
+// Simulated rounding. With u drawn uniformly from (-1, 1) by hashing `seed` and the element's offset in `to`:
 //
 //   y = x + amplitude * u * (ulps * half_ulp(x) + relative * |x| + absolute)
 //
@@ -47,6 +48,7 @@ void widen_spread(const Tensor& lane, const Tensor& exact, double weight, const 
 //
 // The sample is about a thousand elements spread over the tensor, the same ones on every path. It leaves out
 // zeros with no spread, anything not finite, and, unless nothing else is left, |r| >= `sentinel`.
+// So that no sum overflows, sigma is at least 2^-1000 and a |z| beyond 1e100 counts as 1e100.
 struct Envelope {
   Format format;
   double ulps = 1;

@@ -1,0 +1,72 @@
+// CPU kernels see every tensor as a series of small, dense float64 blocks. A block of a dense float64 tensor
+// is that tensor's own memory; any other is gathered and widened into the first-level cache.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "core/numeric/cpu/thread_pool.h"
+#include "core/numeric/walk.h"
+
+namespace assay::numeric::cpu {
+
+inline constexpr int kBlockSize = 256;
+inline constexpr int kBlockStep = 16;  // a multiple of every target's vector length
+
+// Work is split by size alone, so sums come out the same on any number of threads.
+inline constexpr std::int64_t kChunkSize = 32768;
+
+// Positions along a Walk.
+struct Range {
+  std::int64_t begin;
+  std::int64_t end;
+};
+
+struct Block {
+  std::int64_t begin;
+  int count;
+
+  // Loops run to here, over zeros.
+  int padded() const { return (count + kBlockStep - 1) / kBlockStep * kBlockStep; }
+};
+
+inline Block block_at(std::int64_t begin, Range range) {
+  return {begin, static_cast<int>(std::min<std::int64_t>(kBlockSize, range.end - begin))};
+}
+
+struct alignas(64) Buffer : std::array<double, kBlockSize> {};
+
+// The block's values, of any dtype. They lie in `buffer` or in the tensor.
+const double* read(const Walk& walk, Block block, Buffer& buffer);
+
+// As `read`, with zeros for an absent tensor.
+const double* read_optional(const Walk* walk, Block block, Buffer& buffer);
+
+// |a - b| for integers or bools.
+const double* read_distances(const Walk& a, const Walk& b, Block block, Buffer& buffer);
+
+// Where to compute a block of a float64 tensor, before `write` is given that address.
+double* destination(const Walk& walk, Block block, Buffer& buffer);
+void write(const Walk& walk, Block block, const double* values);
+
+inline std::int64_t chunk_count(std::int64_t size) { return (size + kChunkSize - 1) / kChunkSize; }
+
+template <typename Work>
+void for_each_chunk(std::int64_t size, int threads, const Work& work) {
+  if (size <= kChunkSize) return work(Range{0, size});
+  parallel_for(chunk_count(size), threads, [&](std::int64_t chunk) {
+    work(Range{chunk * kChunkSize, std::min(size, (chunk + 1) * kChunkSize)});
+  });
+}
+
+// Each chunk's result, in order.
+template <typename Work>
+auto map_chunks(std::int64_t size, int threads, const Work& work) {
+  std::vector<decltype(work(Range{}))> results(chunk_count(size));
+  for_each_chunk(size, threads, [&](Range range) { results[range.begin / kChunkSize] = work(range); });
+  return results;
+}
+
+}  // namespace assay::numeric::cpu

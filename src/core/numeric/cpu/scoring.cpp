@@ -1,0 +1,143 @@
+#include "core/numeric/cpu/scoring.h"
+
+#include <cstring>
+
+#include "core/numeric/cpu/blocks.h"
+#include "core/numeric/cpu/targets.h"
+#include "core/numeric/terms.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/numeric/cpu/scoring.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace assay::numeric::cpu::HWY_NAMESPACE {
+namespace {
+
+#include "core/numeric/cpu/vectors-inl.h"
+#include "core/numeric/formulas-inl.h"
+
+using Sample = std::array<double, kSampleSize>;
+
+// Fills the sample, with zeros up to a whole step, and returns that length.
+int take_sample(const Walk* walk, std::int64_t size, Sample& sample) {
+  const Block taken{0, static_cast<int>(std::min<std::int64_t>(size, kSampleSize))};
+  std::fill_n(sample.begin(), taken.padded(), 0.0);
+  for (int i = 0; walk != nullptr && i < taken.count; ++i) {
+    const std::int64_t offset = walk->offset_of(sample_position(i, size));
+    std::memcpy(&sample[i], static_cast<const char*>(walk->data) + offset * walk->element_size,
+                sizeof(double));
+  }
+  return taken.padded();
+}
+
+double floor_of(const ScoreInputs& inputs, const EnvelopeTerms& terms) {
+  if (!is_float(inputs.observed.dtype)) return 0;
+  const ScoreWalks walks(inputs, row_major_order(inputs.exact));
+  Sample exact;
+  Sample deviations;
+  const int count = take_sample(&walks.exact, inputs.exact.size(), exact);
+  take_sample(walks.spread ? &*walks.spread : nullptr, inputs.exact.size(), deviations);
+
+  const Real sentinel = splat(terms.envelope.sentinel);
+  Real largest = splat(0);
+  Real largest_ordinary = splat(0);
+  for (int i = 0; i < count; i += kLanes) {
+    const Real deviation = sampled_deviation(load(&exact[i]), load(&deviations[i]), terms);
+    largest = Max(largest, deviation);
+    largest_ordinary = Max(largest_ordinary, IfThenElseZero(Abs(load(&exact[i])) < sentinel, deviation));
+    store(deviation, &deviations[i]);
+  }
+  const bool any_ordinary = max_of(largest_ordinary) > 0;
+  const double unit = max_of(any_ordinary ? largest_ordinary : largest);
+  if (unit == 0) return kSmallestSigma;
+
+  const Real limit = any_ordinary ? sentinel : splat(INFINITY);
+  Real squares = splat(0);
+  Real members = splat(0);
+  for (int i = 0; i < count; i += kLanes) {
+    const Real deviation = IfThenElseZero(Abs(load(&exact[i])) < limit, load(&deviations[i]));
+    const Real scaled = deviation * splat(1 / unit);
+    squares = MulAdd(scaled, scaled, squares);
+    members = members + one_if(deviation > splat(0));
+  }
+  return std::max(kSmallestSigma, unit * std::sqrt(sum_of(squares) / sum_of(members)));
+}
+
+// Also writes each element's score, if `scores` is given.
+Sums score_range(const ScoreWalks& walks, const EnvelopeTerms& given, double floor, const Walk* scores,
+                 Range range) {
+  const EnvelopeTerms terms = given;  // a copy, which no store can change
+  std::array<Buffer, 4> buffers;
+  double* z = buffers[3].data();
+  Tally tally = empty_tally();
+  for (std::int64_t begin = range.begin; begin < range.end; begin += kBlockSize) {
+    const Block block = block_at(begin, range);
+    const double* spread = read_optional(walks.spread ? &*walks.spread : nullptr, block, buffers[0]);
+    if (is_float(walks.observed.dtype)) {
+      const double* observed = read(walks.observed, block, buffers[1]);
+      const double* exact = read(walks.exact, block, buffers[2]);
+      for (int i = 0; i < block.padded(); i += kLanes) {
+        store(tally_float(load(observed + i), load(exact + i), load(spread + i), splat(floor), terms, tally),
+              z + i);
+      }
+    } else {
+      const double* distance = read_distances(walks.observed, walks.exact, block, buffers[1]);
+      for (int i = 0; i < block.padded(); i += kLanes) {
+        store(tally_integer(load(distance + i), load(spread + i), tally), z + i);
+      }
+    }
+    if (scores != nullptr) write(*scores, block, z);
+  }
+  return {.judged = static_cast<double>(range.end - range.begin) - sum_of(tally.skipped),
+          .skipped = sum_of(tally.skipped),
+          .mismatches = sum_of(tally.mismatches),
+          .nonzero = sum_of(tally.nonzero),
+          .squares = sum_of(tally.squares),
+          .worst = max_of(tally.worst),
+          .outliers = sum_of(tally.outliers),
+          .gain = sum_of(tally.gain),
+          .offset = sum_of(tally.offset)};
+}
+
+}  // namespace
+}  // namespace assay::numeric::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace assay::numeric::cpu {
+
+HWY_EXPORT(floor_of);
+HWY_EXPORT(score_range);
+
+void score(const ScoreInputs& inputs, Sums* sums, Queue queue) {
+  const EnvelopeTerms terms(inputs.envelope);
+  const double floor = HWY_DYNAMIC_DISPATCH(floor_of)(inputs, terms);
+  const ScoreWalks walks(inputs, memory_order(inputs.exact));
+  const auto score_chunk = [&](Range range) {
+    return HWY_DYNAMIC_DISPATCH(score_range)(walks, terms, floor, nullptr, range);
+  };
+  for (const Sums& part : map_chunks(inputs.exact.size(), queue.threads, score_chunk)) {
+    sums->judged += part.judged;
+    sums->skipped += part.skipped;
+    sums->mismatches += part.mismatches;
+    sums->nonzero += part.nonzero;
+    sums->squares += part.squares;
+    sums->worst = std::max(sums->worst, part.worst);
+    sums->outliers += part.outliers;
+    sums->gain += part.gain;
+    sums->offset += part.offset;
+  }
+}
+
+void score_elements(const ScoreInputs& inputs, const Tensor& scores) {
+  const EnvelopeTerms terms(inputs.envelope);
+  const double floor = HWY_DYNAMIC_DISPATCH(floor_of)(inputs, terms);
+  const AxisOrder order = memory_order(scores);
+  const Walk target(scores, order);
+  HWY_DYNAMIC_DISPATCH(score_range)(ScoreWalks(inputs, order), terms, floor, &target, {0, scores.size()});
+}
+
+}  // namespace assay::numeric::cpu
+#endif

@@ -1,0 +1,160 @@
+// The per-element arithmetic of kernels.h, written once for every processor.
+//
+// No include guard: it is included inside the namespace of each Highway target and of the CUDA kernels. That
+// namespace supplies Real, Mask, Word, ASSAY_FORMULA and the operations on them, as SIMD vectors
+// (cpu/vectors-inl.h) or as scalars (cuda/scalars.cuh). Min and Max differ between processors on NaN, so no
+// result here depends on what they make of one.
+
+ASSAY_FORMULA Mask is_finite(Real x) { return Abs(x) < splat(INFINITY); }
+ASSAY_FORMULA Mask is_zero(Real x) { return x == splat(0); }
+ASSAY_FORMULA Mask same_value(Real a, Real b) { return Or(a == b, And(IsNaN(a), IsNaN(b))); }
+ASSAY_FORMULA Real one_if(Mask mask) { return IfThenElseZero(mask, splat(1)); }
+
+ASSAY_FORMULA Real binade(Real magnitude, const FormatTerms& format) {
+  return power_of_two_below(Max(magnitude, splat(format.min_normal)));
+}
+
+ASSAY_FORMULA Real half_ulp(Real magnitude, const FormatTerms& format) {
+  return binade(magnitude, format) * splat(format.half_ulp_of_one);
+}
+
+ASSAY_FORMULA Real round_to_format(Real x, const FormatTerms& format) {
+  const Real shift = Min(binade(Abs(x), format) * splat(format.rounder), splat(0x1p1022));
+  return CopySign((Abs(x) + shift) - shift, x);
+}
+
+// The two halves of the key enter at different stages, so one seed's draws are no reordering of another's.
+ASSAY_FORMULA Word hash_offset(Word offset, std::uint64_t key) {
+  Word h = (offset + splat_word(static_cast<std::uint32_t>(key))) * splat_word(0x9e3779b1U);
+  h = (h ^ ShiftRight<16>(h) ^ splat_word(static_cast<std::uint32_t>(key >> 32U))) * splat_word(0x85ebca6bU);
+  h = (h ^ ShiftRight<13>(h)) * splat_word(0xc2b2ae35U);
+  return h ^ ShiftRight<16>(h);
+}
+
+// `draw` is hash_offset's result, read as a signed integer.
+ASSAY_FORMULA Real add_noise(Real x, Real draw, const NoiseTerms& terms) {
+  const Noise& noise = terms.noise;
+  const Real u = MulAdd(draw, splat(0x1p-31), splat(0x1p-32));
+  const Real inherited = MulAdd(splat(noise.relative), Abs(x), splat(noise.absolute));
+  const Real reach = MulAdd(splat(noise.ulps), half_ulp(Abs(x), terms.format), inherited);
+  Real y = MulAdd(splat(noise.amplitude) * u, reach, x);
+  if (noise.absolute == 0) {
+    const Real along_x = y * CopySign(splat(1), x);
+    y = CopySign(IfThenElseZero(And(along_x > splat(0), Abs(x) > splat(0)), along_x), x);
+  }
+  if (noise.keep_exact) y = IfThenElse(round_to_format(x, terms.format) == x, x, y);
+  return y;
+}
+
+ASSAY_FORMULA Real perturbed(Real x, Real draw, const NoiseTerms& terms) {
+  const Real y = terms.noise.round ? round_to_format(x, terms.format) : add_noise(x, draw, terms);
+  const Real limited = IfThenElse(Abs(y) < splat(terms.format.overflow), y, CopySign(splat(INFINITY), y));
+  return IfThenElse(is_finite(x), limited, x);
+}
+
+ASSAY_FORMULA Real widened_spread(Real spread, Real lane, Real exact, double weight) {
+  const Real gap = Abs(lane - exact);
+  const Real distance = IfThenElse(is_finite(gap), gap * splat(weight), splat(INFINITY));
+  return IfThenElse(AndNot(same_value(lane, exact), distance > spread), distance, spread);
+}
+
+// The two parts of an element's own error.
+struct OwnError {
+  Real half_ulp;
+  Real inherited;
+};
+
+ASSAY_FORMULA OwnError own_error(Real exact, const EnvelopeTerms& terms) {
+  return {half_ulp(Abs(exact), terms.format),
+          MulAdd(splat(terms.envelope.relative), Abs(exact), splat(terms.envelope.absolute))};
+}
+
+// 1 / sigma. The terms are scaled before they are squared, which would otherwise overflow or vanish for
+// float64 results. `floor` is at least kSmallestSigma.
+ASSAY_FORMULA Real inverse_sigma(const OwnError& own, Real spread, Real floor, const EnvelopeTerms& terms) {
+  const Real rounding = own.half_ulp * splat(terms.rounding_deviation);
+  const Real scale = scale_to_small(Max(Max(rounding, own.inherited), Max(spread, floor)));
+  const Real a = rounding * scale;
+  const Real b = own.inherited * scale;
+  const Real c = spread * scale;
+  const Real d = floor * scale;
+  return scale * inverse_root(MulAdd(a, a, MulAdd(b, b, MulAdd(c, c, d * d))));
+}
+
+// sqrt(own^2 + spread^2) for an element of the floor's sample, and 0 for one that is left out.
+ASSAY_FORMULA Real sampled_deviation(Real exact, Real spread, const EnvelopeTerms& terms) {
+  const Mask informative = Not(And(is_zero(exact), is_zero(spread)));
+  const Real deviation =
+      splat(1) / inverse_sigma(own_error(exact, terms), spread, splat(kSmallestSigma), terms);
+  return IfThenElseZero(And(informative, And(is_finite(exact), is_finite(spread))), deviation);
+}
+
+// Sums, in the making. `judged` is what is not skipped.
+struct Tally {
+  Real skipped;
+  Real mismatches;
+  Real nonzero;
+  Real squares;
+  Real worst;
+  Real outliers;
+  Real gain;
+  Real offset;
+};
+
+ASSAY_FORMULA Tally empty_tally() {
+  const Real zero = splat(0);
+  return {zero, zero, zero, zero, zero, zero, zero, zero};
+}
+
+// The tally_* functions return the elements' |z|, or infinity for a mismatch.
+ASSAY_FORMULA Real tally_exceptions(Mask skipped, Mask agrees, Tally& tally) {
+  const Mask mismatch = Not(Or(skipped, agrees));
+  tally.skipped = tally.skipped + one_if(skipped);
+  tally.mismatches = tally.mismatches + one_if(mismatch);
+  return IfThenElseZero(mismatch, splat(INFINITY));
+}
+
+ASSAY_FORMULA Real tally_integer(Real distance, Real spread, Tally& tally) {
+  const Mask equal = is_zero(distance);
+  return tally_exceptions(Not(And(is_finite(spread), Or(equal, is_zero(spread)))), equal, tally);
+}
+
+ASSAY_FORMULA Real tally_finite(Real observed, Real exact, Real spread, Real floor,
+                                const EnvelopeTerms& terms, Tally& tally) {
+  const OwnError own = own_error(exact, terms);
+  const Real inverse = inverse_sigma(own, spread, floor, terms);
+  const Real error = observed - exact;
+  const Real z = Min(Abs(error) * inverse, splat(kLargestScore));
+  tally.squares = MulAdd(z, z, tally.squares);
+  tally.worst = Max(tally.worst, z);
+  tally.outliers = tally.outliers + one_if(z > splat(terms.envelope.outlier));
+
+  const Real slack =
+      MulAdd(splat(terms.envelope.slack), own.inherited, splat(terms.rounding_slack) * own.half_ulp);
+  const Real excess = Max(Abs(error) - slack, splat(0));
+  const Real bias = CopySign(Min(excess * inverse, splat(terms.envelope.clip)), error);
+  const Real counts = one_if(Abs(exact) > splat(0));
+  tally.nonzero = tally.nonzero + counts;
+  tally.gain = MulAdd(bias, CopySign(counts, exact), tally.gain);
+  tally.offset = MulAdd(bias, counts, tally.offset);
+  return z;
+}
+
+ASSAY_FORMULA Real tally_float(Real observed, Real exact, Real spread, Real floor, const EnvelopeTerms& terms,
+                               Tally& tally) {
+  Real penalty = splat(0);
+  if (!all_of(is_finite(observed + exact + spread))) {
+    const Real headroom = splat(terms.format.max) - Abs(exact);
+    const Mask near_max = headroom * inverse_sigma(own_error(exact, terms), spread, floor, terms) <
+                          splat(terms.envelope.outlier);
+    const Mask overflowed = And(And(is_finite(exact), near_max), observed * exact == splat(INFINITY));
+    const Mask finite = And(is_finite(spread), And(is_finite(observed), is_finite(exact)));
+    penalty = tally_exceptions(Not(is_finite(spread)),
+                               Or(Or(finite, overflowed), same_value(observed, exact)), tally);
+    // Three zeros add nothing to the remaining sums.
+    observed = IfThenElseZero(finite, observed);
+    exact = IfThenElseZero(finite, exact);
+    spread = IfThenElseZero(finite, spread);
+  }
+  return penalty + tally_finite(observed, exact, spread, floor, terms, tally);
+}
