@@ -1,0 +1,58 @@
+"""Turns a request into the program under test. No model library is imported until a model needs it."""
+
+import importlib
+from typing import Any, cast
+
+from assay.errors import BadRequest
+from assay.models import files, suite_subject
+from assay.models.caller import from_module
+from assay.models.recipe import Inputs, Request, Suite
+from assay.subject import Subject
+
+__all__ = ["from_module", "inputs", "is_known", "libraries", "load", "names"]
+
+_LIBRARIES = {
+    "timm": ["timm"],
+    "torchbench": ["torchvision", "timm"],
+    "huggingface": ["transformers", "transformers.modeling_utils"],
+}
+
+
+def load(request: dict[str, Any]) -> Subject:
+    """The subject of a `CaseRequest`."""
+    wanted = Request.parse(request)
+    if wanted.suite == "file":
+        return files.load(wanted)
+    return suite_subject.load(_suite(wanted.suite).recipe(wanted), wanted)
+
+
+def inputs(request: dict[str, Any], seed: int, batch_size: int) -> Inputs | None:
+    """`(args, kwargs)` at another batch size, or None when the model has only one."""
+    wanted = Request.parse(request)
+    if wanted.suite == "file":
+        return files.inputs(wanted, seed, batch_size)
+    recipe = _suite(wanted.suite).recipe(wanted)
+    return None if recipe.fixed_batch else suite_subject.inputs(recipe, wanted, seed, batch_size)
+
+
+def names(suite: str, torchbench_dir: str = "") -> list[str]:
+    """Every valid model name of a suite."""
+    return [] if suite == "file" else sorted(set(_suite(suite).names(torchbench_dir)))
+
+
+def is_known(suite: str, name: str, torchbench_dir: str = "") -> bool:
+    """Whether `load` accepts the name. Builds nothing, and does not run a model file."""
+    if suite == "file":
+        return files.is_known(name)
+    return name.lower() in {known.lower() for known in _suite(suite).names(torchbench_dir)}
+
+
+def libraries(suite: str) -> list[str]:
+    """The modules that a fork server should import once for all cases of a suite."""
+    return list(_LIBRARIES.get(suite, []))
+
+
+def _suite(name: str) -> Suite:
+    if name not in _LIBRARIES:
+        raise BadRequest(f"unknown suite '{name}'; choose from {', '.join(_LIBRARIES)}")
+    return cast(Suite, importlib.import_module(f"{__name__}.suites.{name}"))

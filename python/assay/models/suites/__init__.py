@@ -1,0 +1,1 @@
+"""One module for each suite. Each offers `names` and `recipe`."""
