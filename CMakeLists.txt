@@ -12,6 +12,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>:-Wall$<SEMICOLON>-Wextra$<SEMICOLON>-Wno-missing-field-initializers>)
 
 include(cmake/dependencies.cmake)
+include(cmake/kernels.cmake)
 
 add_subdirectory(src/core)
 add_subdirectory(src/app)

@@ -87,4 +87,8 @@ numeric::Tensor borrow(nanobind::handle capsule) {
   return tensor;
 }
 
+std::optional<numeric::Tensor> borrow_optional(nanobind::handle capsule) {
+  return capsule.is_none() ? std::nullopt : std::optional(borrow(capsule));
+}
+
 }  // namespace assay::binding

@@ -60,6 +60,12 @@ ASSAY_PORTABLE std::uint64_t integer_rank(DType dtype, int size, std::uint64_t b
   return is_signed ? bits ^ (std::uint64_t{1} << (8 * size - 1)) : bits;
 }
 
+ASSAY_PORTABLE double integer_value(DType dtype, int size, std::uint64_t bits) {
+  const std::uint64_t rank = integer_rank(dtype, size, bits);
+  const std::uint64_t zero = integer_rank(dtype, size, 0);
+  return rank < zero ? -static_cast<double>(zero - rank) : static_cast<double>(rank - zero);
+}
+
 // |a - b|. It subtracts before it converts, because float64 cannot tell large 64-bit integers apart.
 ASSAY_PORTABLE double integer_distance(DType dtype, int size, std::uint64_t a_bits, std::uint64_t b_bits) {
   const std::uint64_t a = integer_rank(dtype, size, a_bits);

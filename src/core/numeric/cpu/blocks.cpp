@@ -61,11 +61,7 @@ const std::byte* pack(const Walk& walk, Block block, Buffer& buffer) {
 
 void convert_integers(const Walk& walk, const std::byte* packed, int count, double* to) {
   with_bits_of_size(walk.element_size, [&]<typename Bits>(Bits) {
-    const std::uint64_t zero = integer_rank(walk.dtype, sizeof(Bits), 0);
-    for (int i = 0; i < count; ++i) {
-      const std::uint64_t rank = integer_rank(walk.dtype, sizeof(Bits), bits_at<Bits>(packed, i));
-      to[i] = rank < zero ? -static_cast<double>(zero - rank) : static_cast<double>(rank - zero);
-    }
+    for (int i = 0; i < count; ++i) to[i] = integer_value(walk.dtype, sizeof(Bits), bits_at<Bits>(packed, i));
   });
 }
 

@@ -1,0 +1,2 @@
+assay_add_kernel_library(assay_upstream_rule)
+target_link_libraries(assay_upstream_rule PUBLIC assay_numeric)
