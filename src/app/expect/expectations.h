@@ -10,6 +10,9 @@
 
 namespace assay {
 
+// An expected status that any failure with a verdict meets.
+inline constexpr const char* kAnyFailure = "fail";
+
 struct Expectation {
   CaseKey key;         // an empty field matches anything
   std::string status;  // empty for a cause
@@ -26,6 +29,9 @@ using Expectations = std::vector<Expectation>;
 // A file, or a folder of them. A folder with baselines for several backends gives those of `backend`.
 Expectations read_expectations(const std::filesystem::path& path, const std::string& backend = "inductor");
 Expectations parse_expectations(const TextFile& file);
+
+// The cases that a row is about, as Expectation::key.
+CaseKey expected_key(const CaseKey& in_row, const CaseKey& in_file_name);
 
 // The files that read_expectations reads.
 std::vector<std::filesystem::path> expectation_files(const std::filesystem::path& path,

@@ -19,8 +19,9 @@ struct SortedCase {
   CaseKey key;
   std::string status;
   Standing standing = Standing::kPassed;
-  std::string expected;  // the expected status or cause; empty if there is none
-  std::string issue;     // its link
+  std::string expected;      // the expected status or cause; empty if there is none
+  std::string issue;         // its link
+  bool known_issue = false;  // excused by a known issue or cause, rather than by a baseline
 };
 
 // Who knows which cases a run should hold.
@@ -37,6 +38,9 @@ struct Gate {
   // No real failure, and nothing that was not run.
   [[nodiscard]] bool passes() const;
 };
+
+// Whether an expectation's key takes in the suite, dtype, mode and device of a case.
+bool covers_scenario(const CaseKey& expected, const CaseKey& key);
 
 // With no expectations, every case is expected to pass.
 Gate sort_cases(const std::vector<CaseResult>& results, const Expectations& expectations,

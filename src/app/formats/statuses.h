@@ -8,7 +8,8 @@ namespace assay {
 
 namespace status {
 inline constexpr const char* kPassDueToSkip = "pass_due_to_skip";
-}
+inline constexpr const char* kFailedToLoad = "failed to load";  // upstream's wording until 2023
+}  // namespace status
 
 // pass, and upstream's pass_due_to_skip.
 bool is_passing(std::string_view status);

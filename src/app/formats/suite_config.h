@@ -43,4 +43,7 @@ class SuiteConfig {
   std::map<std::string, std::vector<std::string>> models_;
 };
 
+// The batch size of upstream's accuracy runs.
+int upstream_batch_size(const std::string& suite);
+
 }  // namespace assay

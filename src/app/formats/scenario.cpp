@@ -1,0 +1,125 @@
+#include "app/formats/scenario.h"
+
+#include <algorithm>
+#include <cctype>
+#include <initializer_list>
+#include <unordered_map>
+
+#include "app/formats/text_file.h"
+
+namespace assay {
+namespace {
+
+struct ScenarioWord {
+  std::vector<std::string> Mentions::*field;
+  std::string name;
+};
+
+const ScenarioWord* scenario_word(std::string_view word) {
+  static const auto vocabulary = [] {
+    std::unordered_map<std::string, ScenarioWord> map;
+    // The first spelling is Assay's own.
+    const auto add = [&](auto field, std::initializer_list<const char*> spellings) {
+      for (const char* spelling : spellings) map.emplace(spelling, ScenarioWord{field, *spellings.begin()});
+    };
+    add(&Mentions::suites, {"timm", "timm_models"});
+    add(&Mentions::suites, {"torchbench", "torchbenchmark"});
+    add(&Mentions::suites, {"huggingface", "hugging_face", "hf"});
+    add(&Mentions::dtypes, {"float32", "fp32"});
+    add(&Mentions::dtypes, {"float16", "fp16"});
+    add(&Mentions::dtypes, {"bfloat16", "bf16"});
+    add(&Mentions::dtypes, {"amp_bf16", "amp_bfloat16"});
+    add(&Mentions::dtypes, {"amp_fp16", "amp_float16"});
+    add(&Mentions::dtypes, {kDefaultAmp});
+    add(&Mentions::dtypes, {kDtypeAsBuilt});
+    add(&Mentions::modes, {"inference", "eval", "infer"});
+    add(&Mentions::modes, {"training", "train"});
+    for (const char* device : {"cpu", "cuda", "xpu", "mps", "hpu", "npu", "mtia", "xla", "mlu", "musa"}) {
+      add(&Mentions::devices, {device});
+    }
+    return map;
+  }();
+  const auto found = vocabulary.find(lowercase(word));
+  return found == vocabulary.end() ? nullptr : &found->second;
+}
+
+std::string name_in(std::vector<std::string> Mentions::*field, std::string_view word) {
+  const ScenarioWord* found = scenario_word(word);
+  return found != nullptr && found->field == field ? found->name : "";
+}
+
+Mentions mentions_among_words(std::string_view text, bool underscore_joins) {
+  const auto in_word = [&](unsigned char c) {
+    return std::isalnum(c) != 0 || (underscore_joins && c == '_');
+  };
+  const auto word_end = [&](std::size_t at) {
+    while (at < text.size() && in_word(text[at])) ++at;
+    return at;
+  };
+  Mentions mentions;
+  for (std::size_t begin = 0; begin < text.size();) {
+    std::size_t end = word_end(begin);
+    if (end > begin) {
+      const auto word = text.substr(begin, end - begin);
+      const ScenarioWord* found = scenario_word(word);
+      // Two words can be one name: "amp bf16", "hugging face".
+      if (end < text.size() && (text[end] == ' ' || text[end] == '-' || text[end] == '_')) {
+        const std::size_t next_end = word_end(end + 1);
+        const auto pair = std::string(word).append("_").append(text.substr(end + 1, next_end - end - 1));
+        if (const ScenarioWord* joined = scenario_word(pair)) {
+          found = joined;
+          end = next_end;
+        }
+      }
+      if (found == nullptr) {
+        ++mentions.other_words;
+      } else if (auto& names = mentions.*(found->field); std::ranges::count(names, found->name) == 0) {
+        names.push_back(found->name);
+      }
+    }
+    begin = end + 1;
+  }
+  return mentions;
+}
+
+}  // namespace
+
+std::string suite_named(std::string_view word) { return name_in(&Mentions::suites, word); }
+std::string dtype_named(std::string_view word) { return name_in(&Mentions::dtypes, word); }
+std::string mode_named(std::string_view word) { return name_in(&Mentions::modes, word); }
+std::string device_named(std::string_view word) { return name_in(&Mentions::devices, word); }
+
+std::string upstream_suite_name(const std::string& suite) { return suite == "timm" ? "timm_models" : suite; }
+
+std::string dtype_on(const std::string& dtype, const std::string& device) {
+  if (dtype != kDefaultAmp) return dtype;
+  return device == "cpu" ? "amp_bf16" : "amp_fp16";
+}
+
+CaseKey Mentions::single() const {
+  const auto only = [](const std::vector<std::string>& names) { return names.size() == 1 ? names[0] : ""; };
+  return {.suite = only(suites), .dtype = only(dtypes), .mode = only(modes), .device = only(devices)};
+}
+
+Mentions mentions_in(std::string_view text) { return mentions_among_words(text, true); }
+Mentions mentions_in_label(std::string_view label) { return mentions_among_words(label, false); }
+
+CaseKey scenario_of_file(const std::filesystem::path& path) {
+  CaseKey key = mentions_in_label(path.stem().string()).single();
+  std::filesystem::path folder = path.parent_path();
+  for (int depth = 0; depth < 3; ++depth, folder = folder.parent_path()) {
+    const std::string name = folder.filename().string();
+    key = completed(key, {.suite = suite_named(name), .dtype = dtype_named(name), .mode = mode_named(name)});
+  }
+  return key;
+}
+
+CaseKey completed(CaseKey key, const CaseKey& fallback) {
+  for (const auto field :
+       {&CaseKey::suite, &CaseKey::model, &CaseKey::dtype, &CaseKey::mode, &CaseKey::device}) {
+    if ((key.*field).empty()) key.*field = fallback.*field;
+  }
+  return key;
+}
+
+}  // namespace assay

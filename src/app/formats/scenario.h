@@ -1,0 +1,54 @@
+// The words that people and upstream's scripts use for suites, dtypes, modes and devices.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/results/case.h"
+
+namespace assay {
+
+// A field of an imported case that its source does not state.
+inline constexpr const char* kUnknown = "unknown";
+// Autocast with the device's default dtype.
+inline constexpr const char* kDefaultAmp = "amp";
+
+// Each gives Assay's name for a word in any letter case, or an empty string.
+std::string suite_named(std::string_view word);
+std::string dtype_named(std::string_view word);
+std::string mode_named(std::string_view word);
+std::string device_named(std::string_view word);
+
+// "timm_models" for timm; the others are the same.
+std::string upstream_suite_name(const std::string& suite);
+// Resolves kDefaultAmp, and leaves other dtypes as they are.
+std::string dtype_on(const std::string& dtype, const std::string& device);
+
+// The scenario words in a text, each once, in order.
+struct Mentions {
+  std::vector<std::string> suites;
+  std::vector<std::string> dtypes;
+  std::vector<std::string> modes;
+  std::vector<std::string> devices;
+  int other_words = 0;
+
+  [[nodiscard]] bool empty() const {
+    return suites.empty() && dtypes.empty() && modes.empty() && devices.empty();
+  }
+  // The fields that have exactly one value.
+  [[nodiscard]] CaseKey single() const;
+};
+// In a text, "timm_regnet" is one word and names no suite.
+Mentions mentions_in(std::string_view text);
+// In a label such as "inductor_timm_models_amp_bf16_training", underscores separate words.
+Mentions mentions_in_label(std::string_view label);
+
+// What a file's name, or else the folders of Intel's layout, say about the cases in it.
+CaseKey scenario_of_file(const std::filesystem::path& path);
+
+// `key` with its empty fields taken from `fallback`.
+CaseKey completed(CaseKey key, const CaseKey& fallback);
+
+}  // namespace assay

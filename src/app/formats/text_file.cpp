@@ -1,0 +1,173 @@
+#include "app/formats/text_file.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <fstream>
+#include <random>
+
+#include "core/user_error.h"
+
+namespace assay {
+namespace {
+
+constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+
+// What PowerShell's ">" and a spreadsheet's "Unicode text" write.
+std::string utf8_from_utf16(const std::string& name, std::string_view bytes) {
+  const std::size_t high = bytes.front() == '\xFF' ? 1 : 0;
+  std::u16string units(bytes.size() / 2, u'\0');
+  for (std::size_t i = 0; i < units.size(); ++i) {
+    units[i] = static_cast<char16_t>(static_cast<unsigned char>(bytes[2 * i + high]) << 8 |
+                                     static_cast<unsigned char>(bytes[2 * i + 1 - high]));
+  }
+  try {
+    const std::u8string text = std::filesystem::path(units).u8string();
+    return {text.begin(), text.end()};
+  } catch (const std::exception&) {
+    throw UserError(fmt::format("{}: damaged UTF-16 text; save it again as UTF-8", name));
+  }
+}
+
+}  // namespace
+
+std::vector<Line> TextFile::lines() const {
+  std::vector<Line> result;
+  int number = 0;
+  for (std::size_t begin = 0; begin < text.size();) {
+    const std::size_t end = std::min(text.find('\n', begin), text.size());
+    const auto line = std::string_view(text).substr(begin, end - begin);
+    ++number;
+    if (!trimmed(line).empty()) result.push_back({number, line});
+    begin = end + 1;
+  }
+  return result;
+}
+
+std::string TextFile::place(int line) const { return fmt::format("{}:{}", name, line); }
+
+void TextFile::fail(int line, std::string_view message) const {
+  throw UserError(fmt::format("{}: {}", place(line), message));
+}
+
+TextFile read_text_file(const std::filesystem::path& path) {
+  const std::string name = path.string();
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) {
+    throw UserError(fmt::format("{} is a folder, not a file", name));
+  }
+  std::ifstream stream(path, std::ios::binary);
+  if (!stream) {
+    const bool exists = std::filesystem::exists(path, ignored);
+    throw UserError(fmt::format("{}: {}", name, exists ? "cannot be read" : "no such file"));
+  }
+  // A pipe has no size to ask for, so the limit is checked while reading too.
+  const std::size_t size =
+      std::filesystem::is_regular_file(path, ignored) ? std::filesystem::file_size(path, ignored) : 0;
+  std::string bytes;
+  if (size <= kMaxTextFileBytes) bytes.reserve(size);
+  std::string block(std::size_t{1} << 16, '\0');
+  while (stream.read(block.data(), static_cast<std::streamsize>(block.size())).gcount() > 0) {
+    const auto count = static_cast<std::size_t>(stream.gcount());
+    if (std::max(size, bytes.size() + count) > kMaxTextFileBytes) {
+      throw UserError(fmt::format("{}: larger than the limit of {} MiB", name, kMaxTextFileBytes >> 20));
+    }
+    bytes.append(block, 0, count);
+  }
+  return decode_text(name, std::move(bytes));
+}
+
+TextFile decode_text(std::string name, std::string bytes) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) bytes = utf8_from_utf16(name, bytes);
+  TextFile file{.name = std::move(name), .text = std::move(bytes)};
+  std::string& text = file.text;
+  file.had_byte_order_mark = text.starts_with(kUtf8Mark);
+  if (file.had_byte_order_mark) text.erase(0, kUtf8Mark.size());
+
+  // Further down, a stray zero byte is just what a crashing program leaves in its log.
+  if (std::string_view(text).substr(0, 256).find('\0') != std::string_view::npos) {
+    file.fail(1, "not a text file; save it as CSV or plain text, in UTF-8");
+  }
+  if (text.find('\r') == std::string::npos) return file;
+  std::size_t kept = 0;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\r' && text[i + 1] == '\n') {
+      file.had_crlf = true;
+    } else {
+      text[kept++] = text[i] == '\r' ? '\n' : text[i];
+    }
+  }
+  text.resize(kept);
+  return file;
+}
+
+void replace_file(const std::filesystem::path& path, std::string_view bytes) {
+  std::error_code error;
+  // Through a link, it is the file behind it that changes.
+  std::filesystem::path target = std::filesystem::weakly_canonical(path, error);
+  if (error) target = path;
+  std::filesystem::create_directories(target.parent_path(), error);
+  auto draft = target;
+  draft += fmt::format(".{:08x}.tmp", std::random_device()());
+  std::ofstream stream(draft, std::ios::binary);
+  stream << bytes;
+  stream.close();
+  if (const auto before = std::filesystem::status(target, error); !error) {
+    std::filesystem::permissions(draft, before.permissions(), error);
+  }
+  if (stream) std::filesystem::rename(draft, target, error);
+  if (!stream || error) {
+    std::filesystem::remove(draft, error);
+    throw UserError(fmt::format("{}: cannot be written", path.string()));
+  }
+}
+
+std::string_view trimmed(std::string_view text) {
+  const auto is_space = [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); };
+  while (!text.empty()) {
+    if (is_space(text.front())) {
+      text.remove_prefix(1);
+    } else if (is_space(text.back())) {
+      text.remove_suffix(1);
+    } else if (text.starts_with(kNoBreakSpace)) {
+      text.remove_prefix(kNoBreakSpace.size());
+    } else if (text.ends_with(kNoBreakSpace)) {
+      text.remove_suffix(kNoBreakSpace.size());
+    } else {
+      break;
+    }
+  }
+  return text;
+}
+
+std::string lowercase(std::string_view text) {
+  std::string result(text);
+  for (char& c : result) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return result;
+}
+
+std::vector<std::string_view> split_on(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> pieces;
+  for (std::size_t begin = 0; begin < text.size();) {
+    const std::size_t end = std::min(text.find_first_of(separators, begin), text.size());
+    if (const auto piece = trimmed(text.substr(begin, end - begin)); !piece.empty()) pieces.push_back(piece);
+    begin = end + 1;
+  }
+  return pieces;
+}
+
+std::string excerpt(std::string_view text) {
+  text = trimmed(text);
+  std::size_t length = std::min<std::size_t>(text.size(), 100);
+  const auto continues_a_character = [](char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; };
+  while (length > 0 && length < text.size() && continues_a_character(text[length])) --length;
+  std::string result(text.substr(0, length));
+  std::ranges::replace_if(
+      result, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  return length < text.size() ? result + "..." : result;
+}
+
+}  // namespace assay
