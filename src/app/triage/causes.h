@@ -22,12 +22,13 @@ enum class CauseGrade {
 std::string name_of(CauseGrade grade);
 
 struct Cause {
-  std::string id;  // "C" and six hex digits, made from what is at fault and nothing else in the run
+  std::string id;  // "C" and six digits, made from what is at fault and nothing else in the run
   CauseGrade grade = CauseGrade::kWrong;
   // "eager native_batch_norm is wrong in bfloat16 when H*W is not a multiple of 4: 14 of 40 cases"
   std::string title;
   std::string claim;               // the title without its count
   std::string condition;           // the claim's "in bfloat16 when ..."; empty when none is supported
+  std::string support;             // how well the run supports the condition, in a sentence or two
   std::vector<std::size_t> cases;  // indices into the results, ascending
   std::size_t example = 0;         // the one of `cases` that shows the cause best
 

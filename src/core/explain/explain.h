@@ -1,11 +1,22 @@
 // Cases and findings in plain words. Blocks of several lines end with a newline; labels and sentences do not.
 #pragma once
 
+#include <cstdint>
+#include <map>
+#include <span>
 #include <string>
+#include <string_view>
 
 #include "core/results/case_result.h"
 
 namespace assay {
+
+// "30,720"
+std::string count_label(std::int64_t count);
+// "1 case", "1,204 cases"
+std::string counted(std::int64_t count, std::string_view noun);
+// "a", "a and b", "a, b and c"
+std::string in_words(std::span<const std::string> items, std::string_view conjunction = "and");
 
 // The dtype to show: for a model run as built, the one it turned out to have.
 const std::string& shown_dtype(const CaseResult& result);
@@ -17,8 +28,10 @@ std::string case_label(const CaseResult& result);
 
 // "aten.mean" is "mean"; an op from another namespace keeps it.
 std::string short_op_name(const std::string& op);
-// "eager native_batch_norm", "compiled mean", "graph pass fuse_bias on addmm"
+// "eager native_batch_norm", "compiled mean", "compiled addmm after graph pass fuse_bias"
 std::string culprit_label(const Finding& finding);
+// "blocks.4.0.bn1 (norm_act.py:115)"; empty when neither is known
+std::string place_label(const Finding& finding);
 // "151", "3.7", "1.2e+06", or "beyond any rounding" at kMaxScore
 std::string score_label(double score);
 // "bfloat16[8, 16, 7, 7]"

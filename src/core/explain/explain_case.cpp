@@ -1,0 +1,95 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/explain/explain.h"
+
+namespace assay {
+namespace {
+
+bool has_finding_of_grade(const CaseResult& result, Grade grade) {
+  return std::ranges::find(result.findings, grade, &Finding::grade) != result.findings.end();
+}
+
+bool judged_any(const CaseResult& result, const std::string& check) {
+  const auto found = result.coverage.find(check);
+  return found != result.coverage.end() && found->second.judged > 0;
+}
+
+std::string why_it_is_rounding(const CaseResult& result) {
+  std::string text = "Upstream's rule fails this case, but the difference is rounding.\n";
+  if (!result.upstream_detail.empty()) text += fmt::format("  Upstream saw: {}\n", result.upstream_detail);
+  text +=
+      "  That rule asks only whether the compiled model's final error is more than 2 or 3 times eager's.\n"
+      "  Both errors are rounding noise, amplified by every later layer, and two correct programs that "
+      "round\n"
+      "  in different places can differ by more than that.\n";
+  text += fmt::format("  Assay judged each step on its own inputs, against fp64 ({}).\n",
+                      coverage_label(result.coverage));
+  text += has_finding_of_grade(result, Grade::kImprecise)
+              ? "  Each is within what rounding allows, or is imprecise for the reason given above.\n"
+              : "  Each is within what rounding allows.\n";
+  if (!result.calls.empty()) {
+    text += fmt::format("  The highest score was {}, where rounding alone gives about 1.\n",
+                        score_label(std::ranges::max_element(result.calls, {}, &Call::score)->score));
+  }
+  if (!judged_any(result, "kernels") && !judged_any(result, "program")) {
+    text += "  No compiled result was judged, though: run the kernels and program checks to be sure.\n";
+  }
+  return text;
+}
+
+std::string why_upstream_misses_it(const CaseResult& result) {
+  const bool eager = result.findings.front().side == Side::kEager;
+  return fmt::format(
+      "Upstream's rule passes this case: {}.\n",
+      eager ? "it never judges eager, and a larger eager error only loosens its limit"
+            : "at the model's outputs, this fault is hidden by its tolerance or by eager's rounding noise");
+}
+
+}  // namespace
+
+std::string explain_unchecked(const CaseResult& result) {
+  if (result.unchecked.empty()) return "";
+  std::string text = "Unchecked, so neither passed nor failed:\n";
+  for (const Unchecked& item : result.unchecked) {
+    text += fmt::format("  {:<8} {}{}: {}\n", item.check, item.what,
+                        item.count > 1 ? fmt::format(" ({} times)", count_label(item.count)) : "", item.why);
+  }
+  return text;
+}
+
+std::string explain_upstream_disagreement(const CaseResult& result) {
+  if (result.status == status::kPass && result.upstream_status == status::kFailAccuracy) {
+    return why_it_is_rounding(result);
+  }
+  if (result.upstream_status == status::kPass && has_finding_of_grade(result, Grade::kWrong)) {
+    return why_upstream_misses_it(result);
+  }
+  return "";
+}
+
+std::string explain(const CaseResult& result) {
+  const std::string label = case_label(result);
+  std::string text = fmt::format("{}{}{}\n", label, label.empty() ? "" : ": ", result.status);
+  const auto add_line = [&](std::string_view name, const std::string& value) {
+    if (!value.empty()) text += fmt::format("  {:<8} {}\n", name, value);
+  };
+  const bool detail_is_explained =
+      result.status == status::kPass && result.upstream_status == status::kFailAccuracy;
+  add_line("error", result.error);
+  add_line("judged", coverage_label(result.coverage));
+  add_line("upstream", result.upstream_status);
+  add_line(result.upstream_status.empty() ? "upstream" : "",
+           detail_is_explained ? "" : result.upstream_detail);
+  add_line("earlier", fmt::format("{}", fmt::join(result.history, ", then ")));
+  for (const std::string& note : result.notes) add_line("note", note);
+
+  for (const Finding& finding : result.findings) text += "\n" + explain(finding);
+  for (const std::string& block : {explain_unchecked(result), explain_upstream_disagreement(result)}) {
+    if (!block.empty()) text += "\n" + block;
+  }
+  return text;
+}
+
+}  // namespace assay

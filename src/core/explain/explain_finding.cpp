@@ -1,0 +1,156 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "core/explain/explain.h"
+#include "core/explain/layout.h"
+#include "core/results/json.h"
+
+namespace assay {
+namespace {
+
+using FactLines = std::vector<std::string>;
+
+void add_fact(std::string& text, std::string_view label, const FactLines& lines) {
+  for (const std::string& line : lines) {
+    if (line.empty()) continue;
+    text += fmt::format("  {:<8} {}\n", label, line);
+    label = "";
+  }
+}
+
+std::string stage_fact(const Finding& finding) {
+  constexpr std::array kMeanings{
+      "one library op, judged on its own inputs",
+      "the graph that Dynamo traced differs from the program, both run in fp64",
+      "the graph differs after AOTAutograd and its decompositions, both run in fp64",
+      "a graph pass changed the result, both graphs run in fp64",
+      "a kernel launched by the compiled code, judged on its own inputs",
+      "the program's results; no single op or kernel explains them",
+  };
+  return fmt::format("{}, {}: {}", name_of(finding.stage), finding.backward ? "backward" : "forward",
+                     kMeanings.at(static_cast<std::size_t>(finding.stage)));
+}
+
+std::string ops_fact(const std::vector<std::string>& ops) {
+  if (ops.size() < 2) return in_words(ops);
+  return fmt::format("{} (likeliest), with {}", ops.front(), in_words(std::span(ops).subspan(1)));
+}
+
+std::string score_fact(const Finding& finding) {
+  if (finding.score >= kMaxScore) return "no amount of rounding gives this result";
+  const std::map<std::string, std::string> measures = {
+      {"rms", "the RMS error"}, {"worst", "the worst element's error"}, {"bias", "the systematic error"}};
+  const auto measure = measures.find(finding.gate);
+  return fmt::format("{}, where rounding alone gives about 1{}", score_label(finding.score),
+                     measure == measures.end() ? "" : "; " + measure->second + " is too large");
+}
+
+std::string tensor_fact(const TensorFacts& tensor) {
+  if (tensor.dtype.empty()) return "";
+  std::string text = tensor_label(tensor);
+  if (!tensor.strides.empty()) {
+    text += fmt::format(", strides ({}), {}", fmt::join(tensor.strides, ", "),
+                        layout_label(memory_layout(tensor)));
+  }
+  if (tensor.alignment > 0) text += fmt::format(", aligned to {}", counted(tensor.alignment, "byte"));
+  return text;
+}
+
+FactLines errors_fact(const ErrorMap& errors) {
+  FactLines lines;
+  if (errors.wrong > 0 && errors.total > 0) {
+    const double share = 100 * static_cast<double>(errors.wrong) / static_cast<double>(errors.total);
+    lines.push_back(fmt::format("{} of {} ({:.3g}%)", count_label(errors.wrong),
+                                counted(errors.total, "element"), share));
+  }
+  lines.insert(lines.end(), errors.patterns.begin(), errors.patterns.end());
+  return lines;
+}
+
+FactLines values_fact(const std::vector<WrongElement>& elements) {
+  FactLines lines;
+  std::size_t index_width = 0;
+  std::size_t expected_width = 0;
+  for (const WrongElement& element : elements) {
+    lines.push_back(fmt::format("[{}]", fmt::join(element.index, ", ")));
+    index_width = std::max(index_width, lines.back().size());
+    expected_width = std::max(expected_width, element.expected.size());
+  }
+  for (std::size_t i = 0; i < lines.size(); ++i) {
+    lines[i] = fmt::format("{:<{}}  expected {:<{}}  observed {}", lines[i], index_width,
+                           elements[i].expected, expected_width, elements[i].observed);
+  }
+  return lines;
+}
+
+char map_mark(int percent_wrong) {
+  if (percent_wrong >= 50) return '#';
+  return percent_wrong > 0 ? '+' : '.';
+}
+
+// A map that is the same everywhere says nothing that the count does not.
+FactLines map_fact(const ErrorMap& errors) {
+  std::string marks;
+  for (const int cell : errors.cells) marks += map_mark(cell);
+  const bool whole = errors.rows > 0 && errors.columns > 0 &&
+                     std::int64_t{errors.rows} * errors.columns == std::ssize(marks);
+  if (!whole || marks.find_first_not_of(marks.front()) == std::string::npos) return {};
+  FactLines lines;
+  for (std::size_t start = 0; start < marks.size(); start += errors.columns) {
+    lines.push_back(marks.substr(start, errors.columns));
+  }
+  lines.emplace_back("(the output, folded: # mostly wrong, + partly wrong, . right)");
+  return lines;
+}
+
+FactLines frequency_fact(const Finding& finding) {
+  FactLines lines{fmt::format("in {}, with seed {}",
+                              counted(finding.bad_calls, finding.stage == Stage::kKernel ? "kernel" : "call"),
+                              finding.seed)};
+  if (finding.bad_runs < finding.runs) {
+    lines.push_back(
+        fmt::format("in {} of {} repeats on the same inputs, so suspect a race or uninitialised memory",
+                    finding.bad_runs, finding.runs));
+  } else if (finding.runs > 1) {
+    lines.push_back(fmt::format("in all {} repeats on the same inputs", finding.runs));
+  }
+  return lines;
+}
+
+}  // namespace
+
+std::string headline(const Finding& finding) {
+  const std::string place = place_label(finding);
+  return fmt::format("{} is {}{}{}, {}{}", culprit_label(finding), name_of(finding.grade),
+                     place.empty() ? "" : " at ", place, finding.score < kMaxScore ? "score " : "",
+                     score_label(finding.score));
+}
+
+std::string explain(const Finding& finding) {
+  FactLines inputs;
+  for (const TensorFacts& input : finding.inputs) inputs.push_back(tensor_fact(input));
+
+  std::string text = headline(finding) + "\n";
+  add_fact(text, "why", {finding.reason});
+  add_fact(text, "side",
+           {finding.side == Side::kEager ? "eager: it needs no compiler to go wrong" : "compiled"});
+  add_fact(text, "stage", {stage_fact(finding)});
+  add_fact(text, "op", {ops_fact(finding.ops)});
+  add_fact(text, "kernel", {finding.kernel});
+  add_fact(text, "pass", {finding.pass});
+  add_fact(text, "module", {finding.module});
+  add_fact(text, "source", {finding.source});
+  add_fact(text, "score", {score_fact(finding)});
+  add_fact(text, "inputs", inputs);
+  add_fact(text, "output", {tensor_fact(finding.output)});
+  add_fact(text, "errors", errors_fact(finding.errors));
+  add_fact(text, "values", values_fact(finding.errors.worst));
+  add_fact(text, "map", map_fact(finding.errors));
+  add_fact(text, "seen", frequency_fact(finding));
+  return text;
+}
+
+}  // namespace assay
