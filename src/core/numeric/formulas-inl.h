@@ -71,7 +71,8 @@ ASSAY_FORMULA OwnError own_error(Real exact, const EnvelopeTerms& terms) {
 
 // 1 / sigma. The terms are scaled before they are squared, which would otherwise overflow or vanish for
 // float64 results. `floor` is at least kSmallestSigma.
-ASSAY_FORMULA Real inverse_sigma(const OwnError& own, Real spread, Real floor, const EnvelopeTerms& terms) {
+ASSAY_FORMULA Real inverse_sigma(Real exact, Real spread, Real floor, const EnvelopeTerms& terms) {
+  const OwnError own = own_error(exact, terms);
   const Real rounding = own.half_ulp * splat(terms.rounding_deviation);
   const Real scale = scale_to_small(Max(Max(rounding, own.inherited), Max(spread, floor)));
   const Real a = rounding * scale;
@@ -84,8 +85,7 @@ ASSAY_FORMULA Real inverse_sigma(const OwnError& own, Real spread, Real floor, c
 // sqrt(own^2 + spread^2) for an element of the floor's sample, and 0 for one that is left out.
 ASSAY_FORMULA Real sampled_deviation(Real exact, Real spread, const EnvelopeTerms& terms) {
   const Mask informative = Not(And(is_zero(exact), is_zero(spread)));
-  const Real deviation =
-      splat(1) / inverse_sigma(own_error(exact, terms), spread, splat(kSmallestSigma), terms);
+  const Real deviation = splat(1) / inverse_sigma(exact, spread, splat(kSmallestSigma), terms);
   return IfThenElseZero(And(informative, And(is_finite(exact), is_finite(spread))), deviation);
 }
 
@@ -119,20 +119,19 @@ ASSAY_FORMULA Real tally_integer(Real distance, Real spread, Tally& tally) {
   return tally_exceptions(Not(And(is_finite(spread), Or(equal, is_zero(spread)))), equal, tally);
 }
 
-ASSAY_FORMULA Real tally_finite(Real observed, Real exact, Real spread, Real floor,
-                                const EnvelopeTerms& terms, Tally& tally) {
-  const OwnError own = own_error(exact, terms);
-  const Real inverse = inverse_sigma(own, spread, floor, terms);
+ASSAY_FORMULA Real tally_finite(Real observed, Real exact, Real per_sigma, const EnvelopeTerms& terms,
+                                Tally& tally) {
   const Real error = observed - exact;
-  const Real z = Min(Abs(error) * inverse, splat(kLargestScore));
+  const Real z = Min(Abs(error) * per_sigma, splat(kLargestScore));
   tally.squares = MulAdd(z, z, tally.squares);
   tally.worst = Max(tally.worst, z);
   tally.outliers = tally.outliers + one_if(z > splat(terms.envelope.outlier));
 
+  const OwnError own = own_error(exact, terms);
   const Real slack =
       MulAdd(splat(terms.envelope.slack), own.inherited, splat(terms.rounding_slack) * own.half_ulp);
   const Real excess = Max(Abs(error) - slack, splat(0));
-  const Real bias = CopySign(Min(excess * inverse, splat(terms.envelope.clip)), error);
+  const Real bias = CopySign(Min(excess * per_sigma, splat(terms.envelope.clip)), error);
   const Real counts = one_if(Abs(exact) > splat(0));
   tally.nonzero = tally.nonzero + counts;
   tally.gain = MulAdd(bias, CopySign(counts, exact), tally.gain);
@@ -140,13 +139,12 @@ ASSAY_FORMULA Real tally_finite(Real observed, Real exact, Real spread, Real flo
   return z;
 }
 
-ASSAY_FORMULA Real tally_float(Real observed, Real exact, Real spread, Real floor, const EnvelopeTerms& terms,
-                               Tally& tally) {
+// `per_sigma` is the elements' inverse_sigma.
+ASSAY_FORMULA Real tally_float(Real observed, Real exact, Real spread, Real per_sigma,
+                               const EnvelopeTerms& terms, Tally& tally) {
   Real penalty = splat(0);
   if (!all_of(is_finite(observed + exact + spread))) {
-    const Real headroom = splat(terms.format.max) - Abs(exact);
-    const Mask near_max = headroom * inverse_sigma(own_error(exact, terms), spread, floor, terms) <
-                          splat(terms.envelope.outlier);
+    const Mask near_max = (splat(terms.format.max) - Abs(exact)) * per_sigma < splat(terms.envelope.outlier);
     const Mask overflowed = And(And(is_finite(exact), near_max), observed * exact == splat(INFINITY));
     const Mask finite = And(is_finite(spread), And(is_finite(observed), is_finite(exact)));
     penalty = tally_exceptions(Not(is_finite(spread)),
@@ -154,7 +152,7 @@ ASSAY_FORMULA Real tally_float(Real observed, Real exact, Real spread, Real floo
     // Three zeros add nothing to the remaining sums.
     observed = IfThenElseZero(finite, observed);
     exact = IfThenElseZero(finite, exact);
-    spread = IfThenElseZero(finite, spread);
+    per_sigma = IfThenElseZero(finite, per_sigma);
   }
-  return penalty + tally_finite(observed, exact, spread, floor, terms, tally);
+  return penalty + tally_finite(observed, exact, per_sigma, terms, tally);
 }

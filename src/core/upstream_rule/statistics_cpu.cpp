@@ -30,7 +30,9 @@ Statistics measure_range(const Operands& operands, Range range) {
     const double* e = read(eager, block, buffers[0]);
     const double* c = read(compiled, block, buffers[1]);
     const double* g = read(fp64, block, buffers[2]);
+    const Lookahead<3> ahead({&eager, &compiled, &fp64}, block);
     for (int i = 0; i < block.padded(); i += kLanes) {
+      ahead.fetch(i);
       observe(load(e + i), load(c + i), load(g + i), operands.closeness, running);
     }
   }

@@ -2,9 +2,12 @@
 // is that tensor's own memory; any other is gathered and widened into the first-level cache.
 #pragma once
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "core/numeric/cpu/thread_pool.h"
@@ -50,6 +53,36 @@ const double* read_distances(const Walk& a, const Walk& b, Block block, Buffer& 
 // Where to compute a block of a float64 tensor, before `write` is given that address.
 double* destination(const Walk& walk, Block block, Buffer& buffer);
 void write(const Walk& walk, Block block, const double* values);
+
+// Asks memory for a later block of each tensor, a little in each turn of a loop over this block. Without it,
+// memory would stand idle during the arithmetic, and the arithmetic during `read`.
+template <std::size_t kCount>
+class Lookahead {
+ public:
+  Lookahead(const std::array<const Walk*, kCount>& walks, Block block) {
+    for (std::size_t k = 0; k < kCount; ++k) {
+      const Walk* walk = walks[k];
+      const bool dense =
+          walk != nullptr && walk->dense() && block.begin + kDistance + kBlockSize <= walk->shape[0];
+      steps_[k] = dense ? walk->element_size : 0;
+      starts_[k] =
+          dense ? static_cast<const char*>(walk->data) + (block.begin + kDistance) * steps_[k] : &kAnywhere;
+    }
+  }
+
+  HWY_INLINE void fetch(int i) const { fetch(i, std::make_index_sequence<kCount>()); }
+
+ private:
+  template <std::size_t... kIndex>
+  HWY_INLINE void fetch(int i, std::index_sequence<kIndex...> /*indices*/) const {
+    (hwy::Prefetch(starts_[kIndex] + i * steps_[kIndex]), ...);
+  }
+
+  static constexpr std::int64_t kDistance = std::int64_t{2} * kBlockSize;
+  static constexpr char kAnywhere = 0;
+  std::array<const char*, kCount> starts_{};
+  std::array<std::int64_t, kCount> steps_{};
+};
 
 inline std::int64_t chunk_count(std::int64_t size) { return (size + kChunkSize - 1) / kChunkSize; }
 

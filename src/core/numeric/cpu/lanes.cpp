@@ -43,10 +43,27 @@ void perturb_range(const Walk& from, const Walk& to, NoiseTerms terms, Range ran
     const double* x = read(from, block, buffer);
     double* y = destination(to, block, buffer);
     if (!terms.noise.round) draw(to, block, terms.key, draws);
+    const Lookahead<2> ahead({&from, &to}, block);
     for (int i = 0; i < block.padded(); i += kLanes) {
+      ahead.fetch(i);
       const Real drawn =
           hn::PromoteTo(Reals(), hn::Load(hn::Rebind<std::int32_t, Reals>(), signed_draws + i));
       store(perturbed(load(x + i), drawn, terms), y + i);
+    }
+    write(to, block, y);
+  }
+}
+
+void widen_range(const Walk& from, const Walk& to, Range range) {
+  Buffer buffer;
+  for (std::int64_t begin = range.begin; begin < range.end; begin += kBlockSize) {
+    const Block block = block_at(begin, range);
+    const double* x = read(from, block, buffer);
+    double* y = destination(to, block, buffer);
+    const Lookahead<2> ahead({&from, &to}, block);
+    for (int i = 0; i < block.padded(); i += kLanes) {
+      ahead.fetch(i);
+      store(load(x + i), y + i);
     }
     write(to, block, y);
   }
@@ -61,7 +78,9 @@ void widen_spread_range(const Walk& lane, const Walk& exact, double weight, cons
     const double* b = read_optional(floats ? &exact : nullptr, block, buffers[1]);
     const double* before = read(spread, block, buffers[2]);
     double* after = destination(spread, block, buffers[2]);
+    const Lookahead<3> ahead({&lane, &exact, &spread}, block);
     for (int i = 0; i < block.padded(); i += kLanes) {
+      ahead.fetch(i);
       store(widened_spread(load(before + i), load(a + i), load(b + i), weight), after + i);
     }
     write(spread, block, after);
@@ -75,6 +94,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace assay::numeric::cpu {
 
+HWY_EXPORT(widen_range);
 HWY_EXPORT(perturb_range);
 HWY_EXPORT(widen_spread_range);
 
@@ -83,11 +103,7 @@ void widen(const Tensor& from, const Tensor& to, Queue queue) {
   const Walk source(from, order);
   const Walk target(to, order);
   for_each_chunk(to.size(), queue.threads, [&](Range range) {
-    Buffer buffer;
-    for (std::int64_t begin = range.begin; begin < range.end; begin += kBlockSize) {
-      const Block block = block_at(begin, range);
-      write(target, block, read(source, block, buffer));
-    }
+    HWY_DYNAMIC_DISPATCH(widen_range)(source, target, range);
   });
 }
 

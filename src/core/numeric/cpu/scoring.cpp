@@ -71,15 +71,24 @@ Sums score_range(const ScoreWalks& walks, const EnvelopeTerms& given, double flo
   const EnvelopeTerms terms = given;  // a copy, which no store can change
   std::array<Buffer, 4> buffers;
   double* z = buffers[3].data();
+  const Walk* spread_walk = walks.spread ? &*walks.spread : nullptr;
   Tally tally = empty_tally();
   for (std::int64_t begin = range.begin; begin < range.end; begin += kBlockSize) {
     const Block block = block_at(begin, range);
-    const double* spread = read_optional(walks.spread ? &*walks.spread : nullptr, block, buffers[0]);
+    const double* spread = read_optional(spread_walk, block, buffers[0]);
     if (is_float(walks.observed.dtype)) {
       const double* observed = read(walks.observed, block, buffers[1]);
       const double* exact = read(walks.exact, block, buffers[2]);
+      // Two short loops run faster than one: the processor can overlap more of their turns.
+      const Lookahead<1> exact_ahead({&walks.exact}, block);
       for (int i = 0; i < block.padded(); i += kLanes) {
-        store(tally_float(load(observed + i), load(exact + i), load(spread + i), splat(floor), terms, tally),
+        exact_ahead.fetch(i);
+        store(inverse_sigma(load(exact + i), load(spread + i), splat(floor), terms), z + i);
+      }
+      const Lookahead<2> others_ahead({&walks.observed, spread_walk}, block);
+      for (int i = 0; i < block.padded(); i += kLanes) {
+        others_ahead.fetch(i);
+        store(tally_float(load(observed + i), load(exact + i), load(spread + i), load(z + i), terms, tally),
               z + i);
       }
     } else {

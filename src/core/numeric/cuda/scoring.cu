@@ -90,7 +90,10 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     const Values spread = decode_float64(fetch_as<std::uint64_t, kDense>(views.spread, tile));
     const Values observed = decode(views.observed, fetch<kDense>(views.observed, tile));
 #pragma unroll
-    for (int i = 0; i < kPerThread; ++i) tally_float(observed[i], exact[i], spread[i], floor, terms, tally);
+    for (int i = 0; i < kPerThread; ++i) {
+      tally_float(observed[i], exact[i], spread[i], inverse_sigma(exact[i], spread[i], floor, terms), terms,
+                  tally);
+    }
   });
   add_tally(tally, size, *sums);
 }
