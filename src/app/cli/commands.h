@@ -10,6 +10,7 @@ namespace assay::cli {
 inline constexpr int kExitAsExpected = 0;
 inline constexpr int kExitUnexpectedFailure = 1;
 inline constexpr int kExitBadInput = 2;
+inline constexpr int kExitInterrupted = 130;
 
 void add_run(CLI::App& app, int& exit_code);
 void add_report(CLI::App& app, int& exit_code);

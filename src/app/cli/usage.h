@@ -1,0 +1,20 @@
+// What every command shares about bad usage.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace CLI {
+class App;
+}
+
+namespace assay::cli {
+
+// Parses `arguments` and runs the chosen command. Bad usage throws UserError, with the nearest valid flag or
+// command. Asking for help or the version throws CLI::Success.
+void parse(CLI::App& app, std::vector<std::string> arguments);
+
+// The arguments that Assay was started with, after the program's name.
+std::vector<std::string>& command_line();
+
+}  // namespace assay::cli

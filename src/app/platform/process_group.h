@@ -1,0 +1,32 @@
+// What Process needs of the operating system beyond libuv.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+struct uv_pipe_s;
+
+namespace assay::platform {
+
+// A child and its descendants. They are killed when this object is destroyed, or when Assay dies in any way.
+class ProcessGroup {
+ public:
+  // The libuv flags to start the leader with.
+  static unsigned spawn_flags();
+
+  explicit ProcessGroup(int leader);
+  ~ProcessGroup();
+  ProcessGroup(const ProcessGroup&) = delete;
+  ProcessGroup& operator=(const ProcessGroup&) = delete;
+
+ private:
+  std::intptr_t id_;  // a process group, or a job object
+};
+
+// Sends three file descriptors to the process at the other end of `socket`, and closes them here.
+bool hand_over_streams(uv_pipe_s& socket, const std::array<int, 3>& descriptors);
+
+// A closed pipe or a file size limit then fails the write instead of ending Assay.
+void report_failed_writes_as_errors();
+
+}  // namespace assay::platform

@@ -1,0 +1,72 @@
+// Runs cases, each in a process of its own, and tells listeners what happens.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "app/platform/command.h"
+#include "core/results/case_result.h"
+
+namespace assay::run {
+
+struct EngineOptions {
+  std::string python;             // see find_interpreter
+  platform::Variables variables;  // --env
+  bool spawn = false;             // start each worker afresh, even where a fork server would work
+  int jobs = 0;                   // 0: one for each core
+  double timeout_seconds = 2000;
+  std::vector<int> device_indices;  // among the visible devices; empty: all of them
+  std::filesystem::path cache_dir;  // empty: under the user's cache folder
+  bool cold = false;                // start from empty caches, and discard them
+};
+
+// What the pre-flight check found.
+struct Stack {
+  std::map<std::string, std::string> environment;  // safe to store and to show
+  std::string fingerprint;                         // changes with anything that could change a result
+  // For each "suite:name" that cannot be built, a line that says so, with the nearest valid name.
+  std::map<std::string, std::string> unknown_models;
+  std::map<std::string, std::vector<std::int64_t>> device_bytes;  // by device type, then index
+};
+
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  virtual void on_start(const CaseKey& /*key*/) {}
+  virtual void on_phase(const CaseKey& /*key*/, const std::string& /*phase*/) {}
+  // It ran out of memory beside others, and will start again alone.
+  virtual void on_retry(const CaseKey& /*key*/) {}
+  // The worker found a mistake of the user's. The case then finishes as model_fail_to_load.
+  virtual void on_bad_request(const CaseKey& /*key*/, const std::string& /*message*/) {}
+  // Once for each case.
+  virtual void on_finish(const CaseResult& /*result*/) {}
+  // Several times a second.
+  virtual void on_tick() {}
+};
+
+class Engine {
+ public:
+  // Starts Python and checks the devices, backends, preloads and model names of `cases`, which must share
+  // their preloads. Throws UserError for all but an unknown model, which is the caller's to judge.
+  Engine(const EngineOptions& options, const std::vector<CaseRequest>& cases);
+  ~Engine();
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+
+  [[nodiscard]] const Stack& stack() const;
+
+  // Runs any of those cases, longest first, with logs and evidence under `folder`. Throws UserError when the
+  // disk is full and platform::Interrupted after Ctrl-C; unfinished cases then get no on_finish.
+  void run(const std::vector<CaseRequest>& cases, const std::filesystem::path& folder,
+           const std::vector<Listener*>& listeners);
+
+ private:
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace assay::run
