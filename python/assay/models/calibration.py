@@ -13,14 +13,20 @@ from assay.models.placement import Mover, map_tensors
 from assay.models.recipe import Inputs, library
 
 _Statistics = dict[str, torch.Tensor]
-_METHOD = 1  # part of the cache key: raise it when the statistics or the inputs change
+_METHOD = 2  # part of the cache key: raise it when the statistics or the inputs change
 _FEWEST_SAMPLES = 16
+# With activations centred on their kink, a deep random network amplifies every rounding error.
+_NORM_BIAS = 0.5
 
 
 def calibrate(module: torch.nn.Module, inputs: Callable[[], Inputs], identity: Iterable[str]) -> None:
     """`identity` names all that the statistics depend on, apart from the module's layers and weights."""
-    if not _norms(module):
+    norms = _norms(module)
+    if not norms:
         return
+    for norm in norms.values():
+        if getattr(norm, "bias", None) is not None:
+            norm.bias.data += _NORM_BIAS
     folder = os.environ.get("ASSAY_CACHE_DIR")
     if folder:
         path = Path(folder, "calibration", f"{_key(module, identity)}.safetensors")
@@ -73,8 +79,8 @@ def _fit(norm: Any, args: tuple[torch.Tensor, ...]) -> None:
     samples = args[0].transpose(0, 1).reshape(norm.running_var.numel(), -1)
     mean = samples.mean(1) * (samples.shape[1] >= _FEWEST_SAMPLES)
     variance = (samples - mean[:, None]).square().mean(1)
-    # A channel that is quiet in this small batch must not get a huge gain.
-    variance += variance.mean() / 4
+    # A channel that barely varies in this small batch must not get a huge gain.
+    variance += samples.square().mean() / 4
     # Coarse rounding removes the last bits, in which one machine's fp64 sums differ from another's.
     norm.running_mean.copy_(mean.bfloat16())
     norm.running_var.copy_(variance.bfloat16())

@@ -49,7 +49,7 @@ _SEQUENCE_LENGTHS = {
     4096: "Reformer",
     2048: "OPT",
     1024: "GPT2 Bart MBart PLBart T5 AllenaiLongformer BigBird",
-    512: "Albert Bert CamemBert Deberta DistillGPT2 Electra GoogleFnet Layout MegatronBert Roberta XLNet Yitu",
+    512: "Albert Bert Camem Deberta DistillGPT2 Electra GoogleFnet Layout MegatronBert Roberta XLNet Yitu",
     256: "TrOCR",
 }
 _PROMPT_LENGTH = 1000
