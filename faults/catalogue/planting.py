@@ -1,0 +1,105 @@
+"""Decorators that turn a function into a fault of the same name.
+
+Except in graph passes, the function gets the genuine implementation and then the op's arguments. It
+returns None where the fault does not apply.
+"""
+
+import functools
+from contextlib import contextmanager
+from unittest import mock
+
+import torch
+from torch._inductor import config, custom_graph_pass, decomposition, lowering
+
+FAULTS = {}
+WORKING_DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+EVERY_DTYPE = (*WORKING_DTYPES, torch.float64)
+
+
+def _instead_of(genuine, fault):
+    def replacement(*args, **kwargs):
+        result = fault(genuine, *args, **kwargs)
+        return genuine(*args, **kwargs) if result is None else result
+
+    return replacement
+
+
+def _fault(install):
+    def register(fault):
+        FAULTS[fault.__name__] = functools.partial(install, fault)
+        return fault
+
+    return register
+
+
+def in_eager(op, cuda=None, dtypes=WORKING_DTYPES):
+    """Overrides a kernel for first arguments of `dtypes`. `cuda` names the op there, if it differs."""
+
+    def override(library, name, key, fault):
+        kernel = torch.library.get_kernel(f"aten::{name}", key)
+
+        def faulty(keys, first, *args, **kwargs):
+            genuine = functools.partial(kernel.call_boxed, keys)
+            if not torch.is_tensor(first):  # a scalar operand reaches Python kernels as a number
+                return genuine(torch.tensor(first, dtype=type(first)), *args, **kwargs)
+            return (_instead_of(genuine, fault) if first.dtype in dtypes else genuine)(first, *args, **kwargs)
+
+        library.impl(name, faulty, key, with_keyset=True)
+
+    @contextmanager
+    def install(fault):
+        with torch.library._scoped_library("aten", "IMPL") as library:
+            override(library, op, "CPU", fault)
+            if torch.backends.cuda.is_built():
+                override(library, cuda or op, "CUDA", fault)
+            yield
+
+    return _fault(install)
+
+
+def in_lowering(op):
+    table = lowering.lowerings
+    return _fault(lambda fault: _replaced([table], op, _instead_of(table[op], fault)))
+
+
+def in_decomposition(op):
+    def install(fault):
+        # The second is a cached copy of the first, used when Inductor draws its own random numbers.
+        tables = [decomposition.decompositions, decomposition.fast_random_decomps()]
+        return _replaced(tables, op, _instead_of(tables[0][op], fault))
+
+    return _fault(install)
+
+
+@contextmanager
+def _replaced(tables, op, replacement):
+    with mock.patch.dict(tables[0], {op: replacement}), mock.patch.dict(tables[-1], {op: replacement}):
+        yield
+
+
+def in_graph_pass(hook, *ops):
+    """The function edits each node that calls one of `ops`. `hook` is a custom pass in Inductor's config."""
+
+    class FaultyPass(custom_graph_pass.CustomGraphPass):
+        def __init__(self, fault):
+            self.fault = fault
+
+        def __call__(self, graph):
+            for node in list(graph.nodes):
+                if node.target in ops:
+                    self.fault(node)
+
+        def uuid(self):
+            return self.fault.__name__
+
+    @contextmanager
+    def install(fault):
+        # Not config.patch, whose effect may be limited to one thread.
+        before = getattr(config, hook)
+        setattr(config, hook, FaultyPass(fault))
+        try:
+            yield
+        finally:
+            setattr(config, hook, before)
+
+    return _fault(install)
