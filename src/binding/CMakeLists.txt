@@ -7,3 +7,5 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_native PRIVATE assay_core)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+nanobind_add_stub(_native_stub MODULE _native OUTPUT ${PROJECT_BINARY_DIR}/_native.pyi
+  PYTHON_PATH $<TARGET_FILE_DIR:_native> PATTERN_FILE ${CMAKE_CURRENT_SOURCE_DIR}/stub_patterns.txt DEPENDS _native)
