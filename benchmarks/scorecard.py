@@ -47,7 +47,7 @@ class Trial:
 
     @property
     def caught(self) -> bool:
-        return self.case["status"] == "fail_accuracy"
+        return self.case.get("status") == "fail_accuracy"
 
     @property
     def on_right_side(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from assay.models.losses import mean_of_all
-from assay.models.placement import Mover, as_arguments, map_tensors
+from assay.models.placement import Mover, as_arguments, map_tensors, named_tensors
 from assay.subject import Instance, Subject
 
 
@@ -17,9 +17,7 @@ def from_module(module: torch.nn.Module, inputs: Any) -> Subject:
     def instance(seed: int) -> Instance:
         duplicate = Mover(always_copy=True)
         # Left to itself, deepcopy refuses non-leaf tensors and separates parameters that share a storage.
-        tensors = [*module.parameters(), *module.buffers()]
-        tensors += [v for part in module.modules() for v in vars(part).values() if torch.is_tensor(v)]
-        copies = {id(t): duplicate(t) for t in tensors if not torch.nn.parameter.is_lazy(t)}
+        copies = {id(t): duplicate(t) for _, t in named_tensors(module) if not torch.nn.parameter.is_lazy(t)}
         return Instance(copy.deepcopy(module, copies), *map_tensors(duplicate, arguments))
 
     return Subject(instance, mean_of_all)

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 import torch
@@ -42,6 +42,14 @@ def map_tensors(change: Callable[[torch.Tensor], torch.Tensor], value: Any) -> A
             object.__setattr__(record, field.name, map_tensors(change, getattr(value, field.name)))
         return record
     return value
+
+
+def named_tensors(module: torch.nn.Module) -> Iterator[tuple[str, torch.Tensor]]:
+    """Parameters, buffers, and tensors kept as plain attributes."""
+    yield from module.named_parameters()
+    yield from module.named_buffers()
+    for path, part in module.named_modules():
+        yield from ((f"{path}.{k}", v) for k, v in vars(part).items() if isinstance(v, torch.Tensor))
 
 
 class Mover:

@@ -13,7 +13,8 @@ from unittest import mock
 import numpy as np
 import torch
 
-from assay.models.draws import Draws
+from assay.models.draws import Draws, seed_libraries
+from assay.models.placement import named_tensors
 
 _USUAL_DEVIATION = 0.02
 _DEAD = 1e-3  # gains and deviations below this switch a branch off
@@ -30,7 +31,7 @@ class _Marks:
         entry = self._deviations.get(tensor.untyped_storage().data_ptr())
         return entry[1] if entry else _USUAL_DEVIATION
 
-    def methods(self) -> dict[str, Callable[..., torch.Tensor]]:
+    def methods(self) -> dict[str, Any]:
         multiply, divide = torch.Tensor.mul_, torch.Tensor.div_
 
         def normal_(tensor: torch.Tensor, mean: float = 0, std: float = 1, **_: Any) -> torch.Tensor:
@@ -66,6 +67,7 @@ class _Marks:
 def build(construct: Callable[[], torch.nn.Module], wake: bool) -> torch.nn.Module:
     """Runs `construct`, and draws whatever it left to chance. `wake` also varies constant parameters."""
     marks = _Marks()
+    seed_libraries(0)  # for the rare initialiser that draws in some other way
 
     def unset(*size: Any, generator: Any = None, **options: Any) -> torch.Tensor:
         return torch.empty(*size, **options).fill_(math.nan)
@@ -73,7 +75,7 @@ def build(construct: Callable[[], torch.nn.Module], wake: bool) -> torch.nn.Modu
     with mock.patch.multiple(torch.Tensor, **marks.methods()), mock.patch.object(torch, "randn", unset):
         module = construct()
     with torch.no_grad():
-        for name, tensor in (*module.named_parameters(), *module.named_buffers()):
+        for name, tensor in named_tensors(module):
             if tensor.is_floating_point() and tensor.numel() and not tensor.is_meta:
                 _finish(name, tensor, marks.deviation(tensor), wake)
     return module
