@@ -19,6 +19,10 @@ if(ASSAY_CUDA)
   # The static runtime looks for the driver on first use, so the same binary runs without one.
   set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
   enable_language(CUDA)
+  if(CMAKE_VERSION VERSION_LESS 3.25.2)  # Debian 12's does not know the flag yet
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  endif()
 endif()
 
 # A static library of every source under the current folder.

@@ -56,6 +56,7 @@ void bind_numeric(nb::module_& module) {
   nb::module_ kernels =
       module.def_submodule("kernels", "The kernels without the error model, for tests and benchmarks.");
   bind_raw_kernels(kernels);
+  bind_convolution(module);
 }
 
 }  // namespace assay::binding

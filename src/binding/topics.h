@@ -5,6 +5,7 @@
 
 namespace assay::binding {
 
+void bind_convolution(nanobind::module_& module);
 void bind_raw_kernels(nanobind::module_& module);
 void bind_numeric(nanobind::module_& module);
 void bind_judge(nanobind::module_& module);

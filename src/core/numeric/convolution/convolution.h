@@ -3,6 +3,9 @@
 //
 // Tensors are laid out as PyTorch's are, with any strides: input [N, C, H, W], weight [K, C / groups, R, S],
 // output [N, K, P, Q]. Shapes that do not fit together throw std::invalid_argument.
+//
+// The gradients multiply some values by padding. So an infinite or NaN weight can spread NaN further in the
+// input gradient than PyTorch's does, and such an input can do so in the weight gradient.
 #pragma once
 
 #include <array>
