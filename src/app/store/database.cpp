@@ -4,7 +4,6 @@
 #include <sqlite3.h>
 
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "app/store/store.h"
 #include "core/user_error.h"
@@ -75,13 +74,6 @@ std::unique_ptr<RunDatabase> RunDatabase::open(const std::filesystem::path& fold
   return database;
 }
 
-RunDatabase::~RunDatabase() {
-  statements_.clear();
-  connection_.reset();
-  std::error_code ignored;
-  if (!scratch_.empty()) remove_all(scratch_, ignored);
-}
-
 void RunDatabase::connect(const std::filesystem::path& file, int flags) {
   // Absolute, so that a folder whose name starts with "file:" is not taken for a URI.
   connection_.emplace(absolute(file), flags, kBusyTimeoutMs);
@@ -94,14 +86,13 @@ void RunDatabase::connect(const std::filesystem::path& file, int flags) {
 
 // A write was cut short, and the folder is read-only, so it can only be rolled back elsewhere.
 void RunDatabase::connect_to_recovered_copy() {
-  scratch_ = std::filesystem::temp_directory_path() / fmt::format("assay-{:08x}", std::random_device()());
-  create_directory(scratch_);
+  const std::filesystem::path& copy = scratch_.emplace().path();
   for (const char* suffix : {"", "-journal"}) {
     const std::string name = fmt::format("{}{}", Store::kFileName, suffix);
-    copy_file(folder_ / name, scratch_ / name);
-    permissions(scratch_ / name, std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
+    copy_file(folder_ / name, copy / name);
+    permissions(copy / name, std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
   }
-  connect(scratch_ / Store::kFileName, SQLite::OPEN_READWRITE);
+  connect(copy / Store::kFileName, SQLite::OPEN_READWRITE);
 }
 
 void RunDatabase::check_format() {

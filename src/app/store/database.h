@@ -10,7 +10,8 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <string_view>
+
+#include "app/platform/temporary_folder.h"
 
 namespace assay {
 
@@ -22,9 +23,6 @@ class RunDatabase {
   static std::unique_ptr<RunDatabase> open(const std::filesystem::path& folder, bool writable);
 
   explicit RunDatabase(std::filesystem::path folder) : folder_(std::move(folder)) {}
-  RunDatabase(const RunDatabase&) = delete;
-  RunDatabase& operator=(const RunDatabase&) = delete;
-  ~RunDatabase();
 
   // Each is one transaction, or part of the one that is open. Statements may run only inside them.
   void read(const std::function<void()>& body) { transact("BEGIN", body); }
@@ -49,7 +47,7 @@ class RunDatabase {
   [[noreturn]] void rethrow_for_user() const;
 
   std::filesystem::path folder_;
-  std::filesystem::path scratch_;  // holds a recovered copy, if one was needed
+  std::optional<platform::TemporaryFolder> scratch_;  // holds a recovered copy, if one was needed
   std::optional<SQLite::Database> connection_;
   std::map<const char*, SQLite::Statement> statements_;
   bool in_transaction_ = false;

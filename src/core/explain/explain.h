@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/results/case_result.h"
 
@@ -41,7 +42,14 @@ std::string coverage_label(const std::map<std::string, Coverage>& coverage);
 
 // "eager native_batch_norm is wrong at blocks.4.0.bn1 (norm_act.py:115), score 151"
 std::string headline(const Finding& finding);
-// The headline, then all that is known of the finding, one labelled fact a line.
+
+struct Fact {
+  std::string label;
+  std::vector<std::string> lines;
+};
+// All that is known of a finding, but for the picture of its errors.
+std::vector<Fact> facts_of(const Finding& finding);
+// The headline, the facts and the picture.
 std::string explain(const Finding& finding);
 // What was not judged, and why; empty when everything was.
 std::string explain_unchecked(const CaseResult& result);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <iterator>
+#include <utility>
 #include <vector>
 
 #include "core/explain/explain.h"
@@ -12,14 +14,6 @@ namespace assay {
 namespace {
 
 using FactLines = std::vector<std::string>;
-
-void add_fact(std::string& text, std::string_view label, const FactLines& lines) {
-  for (const std::string& line : lines) {
-    if (line.empty()) continue;
-    text += fmt::format("  {:<8} {}\n", label, line);
-    label = "";
-  }
-}
 
 std::string stage_fact(const Finding& finding) {
   constexpr std::array kMeanings{
@@ -129,27 +123,42 @@ std::string headline(const Finding& finding) {
                      score_label(finding.score));
 }
 
-std::string explain(const Finding& finding) {
+std::vector<Fact> facts_of(const Finding& finding) {
   FactLines inputs;
   for (const TensorFacts& input : finding.inputs) inputs.push_back(tensor_fact(input));
 
+  std::vector<Fact> facts;
+  const auto add = [&](const char* label, FactLines lines) {
+    std::erase(lines, "");
+    if (!lines.empty()) facts.push_back({label, std::move(lines)});
+  };
+  add("why", {finding.reason});
+  add("side", {finding.side == Side::kEager ? "eager: it goes wrong with no compiler involved" : "compiled"});
+  add("stage", {stage_fact(finding)});
+  add("op", {ops_fact(finding.ops)});
+  add("kernel", {finding.kernel});
+  add("pass", {finding.pass});
+  add("module", {finding.module});
+  add("source", {finding.source});
+  add("score", {score_fact(finding)});
+  add("seen", frequency_fact(finding));
+  add("inputs", std::move(inputs));
+  add("output", {tensor_fact(finding.output)});
+  add("values", values_fact(finding.errors.worst));
+  add("errors", errors_fact(finding.errors));
+  return facts;
+}
+
+std::string explain(const Finding& finding) {
+  std::vector<Fact> facts = facts_of(finding);
+  facts.push_back({"map", map_fact(finding.errors)});
   std::string text = headline(finding) + "\n";
-  add_fact(text, "why", {finding.reason});
-  add_fact(text, "side",
-           {finding.side == Side::kEager ? "eager: it needs no compiler to go wrong" : "compiled"});
-  add_fact(text, "stage", {stage_fact(finding)});
-  add_fact(text, "op", {ops_fact(finding.ops)});
-  add_fact(text, "kernel", {finding.kernel});
-  add_fact(text, "pass", {finding.pass});
-  add_fact(text, "module", {finding.module});
-  add_fact(text, "source", {finding.source});
-  add_fact(text, "score", {score_fact(finding)});
-  add_fact(text, "inputs", inputs);
-  add_fact(text, "output", {tensor_fact(finding.output)});
-  add_fact(text, "errors", errors_fact(finding.errors));
-  add_fact(text, "values", values_fact(finding.errors.worst));
-  add_fact(text, "map", map_fact(finding.errors));
-  add_fact(text, "seen", frequency_fact(finding));
+  for (const Fact& fact : facts) {
+    std::string_view label = fact.label;
+    for (const std::string& line : fact.lines) {
+      fmt::format_to(std::back_inserter(text), "  {:<8} {}\n", std::exchange(label, ""), line);
+    }
+  }
   return text;
 }
 
