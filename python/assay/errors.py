@@ -1,5 +1,42 @@
 """Errors that cross the package's parts."""
 
+import difflib
+import traceback
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+
 
 class BadRequest(Exception):
     """The user's mistake. The message is one line that names the cause."""
+
+    @classmethod
+    def require(cls, what: str, names: Iterable[str], known: Collection[str]) -> None:
+        for name in names:
+            if name not in known:
+                nearest = difflib.get_close_matches(name, list(known), 1)
+                raise cls(f"unknown {what} '{name}'" + (f"; did you mean '{nearest[0]}'?" if nearest else ""))
+
+
+class StartOver(Exception):
+    """A compile cache served graphs without something that the audit needs of them."""
+
+
+class CaseFailure(Exception):
+    """The program under test raised. The message is its error."""
+
+    def __init__(self, status: str, error: BaseException) -> None:
+        super().__init__(f"{type(error).__name__}: {error}".strip())
+        self.status = status
+
+
+@contextmanager
+def failing_as(status: str) -> Iterator[None]:
+    try:
+        yield
+    except (BadRequest, CaseFailure, StartOver):
+        raise
+    except Exception as error:
+        traceback.print_exc()
+        text = f"{type(error).__name__}: {error}"
+        is_memory = any(sign in text for sign in ("MemoryError", "out of memory", "can't allocate memory"))
+        raise CaseFailure("OOM" if is_memory else status, error) from error

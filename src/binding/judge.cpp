@@ -1,7 +1,173 @@
+// The error model and the trial.
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <bit>
+#include <stdexcept>
+
+#include "binding/dlpack.h"
 #include "binding/topics.h"
+#include "core/judge/trial.h"
+#include "core/results/json.h"
 
 namespace assay::binding {
+namespace {
 
-void bind_judge(nanobind::module_& /*module*/) {}
+namespace nb = nanobind;
+using numeric::DType;
+
+constexpr std::size_t kSumsWidth = sizeof(numeric::Sums) / sizeof(double);
+using SumsRow = std::array<double, kSumsWidth>;
+
+// Python handles these whole, so that no threshold can be read or set there.
+struct Disturbance {
+  numeric::Noise noise;
+};
+struct Allowance {
+  numeric::Envelope envelope;
+};
+
+std::optional<Disturbance> as_disturbance(const std::optional<numeric::Noise>& noise) {
+  return noise ? std::optional(Disturbance{*noise}) : std::nullopt;
+}
+
+std::optional<numeric::Tensor> borrow_if_any(nb::handle capsule) {
+  return capsule.is_none() ? std::nullopt : std::optional(borrow(capsule));
+}
+
+numeric::Sums* row_of(nb::handle table, std::int64_t row) {
+  const numeric::Tensor rows = borrow(table);
+  if (rows.dtype != DType::kFloat64 || row < 0 || (row + 1) * std::int64_t{kSumsWidth} > rows.size()) {
+    throw std::invalid_argument("no such row in the table of sums");
+  }
+  return static_cast<numeric::Sums*>(rows.data) + row;
+}
+
+void bind_model(nb::module_& module) {
+  module.def("dtype_code",
+             [](std::string_view name) { return static_cast<int>(numeric::dtype_named(name)); });
+
+  nb::class_<judge::OpModel>(module, "OpModel")
+      .def(nb::init<>())
+      .def_prop_ro("accumulates", &judge::OpModel::accumulates)
+      .def("loosest", &judge::loosest);
+  module.def("model_of", &judge::model_of);
+  nb::class_<judge::Hardware>(module, "Hardware")
+      .def(nb::init<bool, bool>(), nb::arg("tensor_cores"), nb::arg("tf32"));
+  nb::class_<judge::Site>(module, "Site")
+      .def("__init__",
+           [](judge::Site* site, const judge::OpModel& model, int working, bool constant) {
+             new (site) judge::Site{model, static_cast<DType>(working), constant};
+           })
+      .def_ro("model", &judge::Site::model);
+}
+
+void bind_lanes(nb::module_& module) {
+  using judge::Lane;
+  using judge::Site;
+  nb::class_<Disturbance>(module, "Disturbance")
+      .def("apply", [](const Disturbance& self, nb::handle source, nb::handle target, std::uintptr_t stream,
+                       int threads) {
+        numeric::perturb(borrow(source), borrow(target), self.noise, {stream, threads});
+      });
+  nb::class_<Lane>(module, "Lane")
+      .def(nb::init<>())
+      .def_prop_ro("exact", &Lane::exact)
+      .def("on_input",
+           [](const Lane& lane, const Site& site, int dtype, std::uint64_t draw) {
+             return as_disturbance(lane.on_input(site, static_cast<DType>(dtype), draw));
+           })
+      .def("on_output",
+           [](const Lane& lane, const Site& site, int dtype, std::uint64_t draw) {
+             return as_disturbance(lane.on_output(site, static_cast<DType>(dtype), draw));
+           })
+      .def("on_stored",
+           [](const Lane& lane, int dtype, std::uint64_t draw) {
+             return as_disturbance(lane.on_stored(static_cast<DType>(dtype), draw));
+           })
+      .def("on_scalar", &Lane::on_scalar)
+      .def("widen_spread", [](const Lane& lane, nb::handle value, nb::handle exact, nb::handle spread,
+                              std::uintptr_t stream, int threads) {
+        numeric::widen_spread(borrow(value), borrow(exact), lane.weight, borrow(spread), {stream, threads});
+      });
+  module.def("observed_lane", &judge::observed_lane);
+}
+
+void bind_scores(nb::module_& module) {
+  module.attr("SUMS_WIDTH") = kSumsWidth;
+  nb::class_<Allowance>(module, "Allowance")
+      .def(
+          "score",
+          [](const Allowance& self, nb::handle observed, nb::handle exact, nb::handle spread,
+             nb::handle table, std::int64_t row, std::uintptr_t stream, int threads) {
+            const auto wider = borrow_if_any(spread);
+            numeric::score(borrow(observed), borrow(exact), wider ? &*wider : nullptr, self.envelope,
+                           row_of(table, row), {stream, threads});
+          },
+          nb::arg("observed"), nb::arg("exact"), nb::arg("spread").none(), nb::arg("table"), nb::arg("row"),
+          nb::arg("stream"), nb::arg("threads"))
+      .def("score_elements", [](const Allowance& self, nb::handle observed, nb::handle exact,
+                                nb::handle spread, nb::handle scores) {
+        const numeric::Tensor wider = borrow(spread);
+        numeric::score_elements(borrow(observed), borrow(exact), &wider, self.envelope, borrow(scores));
+      });
+  module.def("own_allowance", [](const judge::OpModel& model, int dtype, judge::Hardware hardware) {
+    return Allowance{judge::own_envelope(model, static_cast<DType>(dtype), hardware)};
+  });
+  module.def("rewrite_allowance", [](double scale) { return Allowance{judge::rewrite_envelope(scale)}; });
+}
+
+void bind_trial(nb::module_& module) {
+  using judge::Scope;
+  using judge::Trial;
+  using judge::Verdict;
+  nb::enum_<Scope>(module, "Scope")
+      .value("LIBRARY_OP", Scope::kLibraryOp)
+      .value("GENERATED_KERNEL", Scope::kGeneratedKernel)
+      .value("COMPOSITE", Scope::kComposite)
+      .value("REWRITE", Scope::kRewrite)
+      .value("PROGRAM", Scope::kProgram)
+      .value("BACKSTOP", Scope::kBackstop);
+  nb::class_<Verdict>(module, "Verdict")
+      .def_prop_ro(
+          "outcome",
+          [](const Verdict& verdict) { return verdict.judged ? name_of(verdict.outcome) : "unchecked"; })
+      .def_ro("score", &Verdict::score)
+      .def_ro("gate", &Verdict::gate)
+      .def_ro("reason", &Verdict::reason);
+  module.def("dtype_verdict", &judge::dtype_verdict);
+  module.def("shape_verdict", &judge::shape_verdict);
+  nb::class_<judge::Charge>(module, "Charge")
+      .def(nb::init<Scope, judge::OpModel, bool, judge::Hardware, std::uint64_t>(), nb::arg("scope"),
+           nb::arg("model"), nb::arg("narrow"), nb::arg("hardware"), nb::arg("seed"))
+      .def("screen", [](const judge::Charge& charge, const SumsRow& row) {
+        return judge::screen(charge, std::bit_cast<numeric::Sums>(row));
+      });
+  nb::class_<Trial>(module, "Trial")
+      .def(nb::init<const judge::Charge&, int>())
+      .def("next_round", &Trial::next_round)
+      .def("is_open", &Trial::is_open)
+      .def("hear_lane",
+           [](Trial& trial, int result, const judge::Lane& lane, const SumsRow& row) {
+             trial.hear_lane(result, lane, std::bit_cast<numeric::Sums>(row));
+           })
+      .def("hear_result",
+           [](Trial& trial, int result, const SumsRow& row) {
+             trial.hear_result(result, std::bit_cast<numeric::Sums>(row));
+           })
+      .def("verdict", &Trial::verdict, nb::rv_policy::copy);
+}
+
+}  // namespace
+
+void bind_judge(nb::module_& module) {
+  bind_model(module);
+  bind_lanes(module);
+  bind_scores(module);
+  bind_trial(module);
+}
 
 }  // namespace assay::binding

@@ -3,6 +3,9 @@
 #include "binding/topics.h"
 
 NB_MODULE(_native, module) {
+  // Module-level caches hold a few objects until exit.
+  nanobind::set_leak_warnings(false);
   assay::binding::bind_numeric(module);
   assay::binding::bind_judge(module);
+  assay::binding::bind_blame(module);
 }

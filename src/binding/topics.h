@@ -9,5 +9,6 @@ void bind_convolution(nanobind::module_& module);
 void bind_raw_kernels(nanobind::module_& module);
 void bind_numeric(nanobind::module_& module);
 void bind_judge(nanobind::module_& module);
+void bind_blame(nanobind::module_& module);
 
 }  // namespace assay::binding

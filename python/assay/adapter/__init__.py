@@ -1,0 +1,1 @@
+"""Every use of a private PyTorch name. The rest of the package sees only what is defined here."""

@@ -1,0 +1,178 @@
+"""FX graphs as fragments, which no later pass can change."""
+
+import contextlib
+import itertools
+import operator
+import re
+from collections.abc import Iterable
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import sympy
+import torch
+from torch import fx
+
+from assay.adapter.ops import op_of
+from assay.audit.fragment import Fragment, Node, Place, Ref, flatten, substitute
+
+aten = torch.ops.aten
+_LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parents[1], Path(contextlib.__file__))
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+_MODULE_STEP = re.compile(r"\._modules\['([^']+)'\]|\[(\d+)\]")
+# A pass may have changed the strides that these were traced with.
+_RESHAPES = {aten.view.default: aten.reshape.default, aten._unsafe_view.default: aten.reshape.default}
+
+
+@cache
+def is_library_file(filename: str) -> bool:
+    """Whether the file is generated, PyTorch's or Assay's own, and so not where a user would look."""
+    return filename.startswith("<") or any(map(Path(filename).is_relative_to, _LIBRARIES))
+
+
+@cache
+def _place(path: str, stack_trace: str) -> Place:
+    frames = [frame for frame in _FRAME.findall(stack_trace) if not is_library_file(frame[0])]
+    module = _MODULE_STEP.sub(lambda step: f".{step[1] or step[2]}", path).partition(".")[2]
+    return Place(module, f"{Path(frames[-1][0]).name}:{frames[-1][1]}" if frames else "")
+
+
+def _place_of(node: fx.Node) -> Place:
+    modules = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
+    path = next(reversed(modules.values()))[0] if modules else ""
+    return _place(path, node.meta.get("stack_trace") or "")
+
+
+def lay_out(tensor: torch.Tensor, strides: list[int]) -> torch.Tensor:
+    """The tensor with the strides it was traced with, for a consumer that addresses its storage."""
+    if list(tensor.stride()) == strides or 0 in strides:
+        return tensor
+    return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
+
+
+def evaluate_size(expression: sympy.Expr, symbols: dict[sympy.Symbol, int]) -> int:
+    return int(expression.xreplace({symbol: sympy.Integer(value) for symbol, value in symbols.items()}))
+
+
+Row = tuple[fx.Node, Any, Any, Any]
+
+
+def rows_of(nodes: Iterable[fx.Node]) -> list[Row]:
+    return [(node, node.target, node.args, node.kwargs) for node in nodes]
+
+
+def _body_of(
+    target: Any, args: Any, kwargs: Any, attributes: dict[fx.Node, Any]
+) -> tuple[list[Row], dict[fx.Node, Any]] | None:
+    """For a node that only wraps or fuses other nodes: those nodes, and what their operands now are."""
+    if getattr(target, "__name__", "") == "control_deps":  # keeps random ops in their order
+        rows = rows_of(attributes[args[1]].graph.nodes)
+        calls = [row for row in rows if row[0].op == "call_function"]
+        inputs = [row[0] for row in rows if row[0].op == "placeholder"]
+        return (calls, dict(zip(inputs, args[2:], strict=True))) if len(calls) == 1 else None
+    match = target.args[0] if isinstance(target, partial) and target.args else None
+    if match is None or not hasattr(match, "assay_rows"):
+        return None
+    pairs = zip(flatten((match.args, match.kwargs)), flatten((args, kwargs)), strict=True)
+    return match.assay_rows, {then: now for then, now in pairs if isinstance(then, fx.Node)}
+
+
+class Snapshot:
+    """A graph at one moment of its compilation. Taking one is cheap: most are never converted."""
+
+    def __init__(self, module: fx.GraphModule) -> None:
+        self.rows = rows_of(module.graph.nodes)
+        self.attributes = {
+            node: operator.attrgetter(target)(module)
+            for node, target, _, _ in self.rows
+            if node.op == "get_attr"
+        }
+        self.input_names = [row[0].name for row in self.rows if row[0].op == "placeholder"]
+
+    def is_like(self, other: "Snapshot") -> bool:
+        return len(self.rows) == len(other.rows) and all(
+            map(operator.is_, itertools.chain(*self.rows), itertools.chain(*other.rows))
+        )
+
+    @cached_property
+    def fragment(self) -> Fragment:
+        return Converter(self).fragment
+
+
+class Converter:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.ids: dict[fx.Node, int] = {}
+        self.new_id = itertools.count().__next__
+        self.fragment = Fragment([], [], [])
+        self._attributes = snapshot.attributes
+        self._symbols: dict[sympy.Symbol, Ref] = {}
+        for node, target, args, kwargs in snapshot.rows:
+            self.ids[node] = self.new_id()
+            if node.op == "placeholder":
+                self._add_input(node)
+            elif node.op == "get_attr":
+                value = snapshot.attributes[node]
+                is_graph = isinstance(value, fx.GraphModule)
+                self.fragment.constants[self.ids[node]] = Snapshot(value).fragment if is_graph else value
+            elif node.op == "output":
+                self.fragment.outputs = list(flatten(self._refer(args[0])))
+            else:
+                self._add_call(node, target, args, kwargs)
+
+    def _add_input(self, node: fx.Node) -> None:
+        self.fragment.inputs.append(self.ids[node])
+        value = node.meta.get("val")
+        if isinstance(value, torch.SymInt) and isinstance(value.node.expr, sympy.Symbol):
+            self._symbols[value.node.expr] = Ref(self.ids[node])
+
+    def _refer(self, tree: Any) -> Any:
+        return substitute(tree, lambda leaf: Ref(self.ids[leaf]) if isinstance(leaf, fx.Node) else leaf)
+
+    def _size(self, size: Any, id: int) -> Any:
+        """A size in terms of the graph's inputs, so that it depends on no tensor. None if it cannot be."""
+        if not isinstance(size, torch.SymInt):
+            return size
+        expression = size.node.expr
+        if not expression.free_symbols <= self._symbols.keys():
+            return None
+        symbols = {symbol: self._symbols[symbol] for symbol in expression.free_symbols}
+        self.fragment.nodes.append(Node(id, op_of(evaluate_size), (expression, symbols), {}, (None,)))
+        return Ref(id)
+
+    def _add_call(self, node: fx.Node, target: Any, fx_args: Any, fx_kwargs: Any) -> None:
+        if body := _body_of(target, fx_args, fx_kwargs, self._attributes):
+            self._inline(node, *body)
+            return
+        id, value = self.ids[node], node.meta.get("val")
+        op = op_of(_RESHAPES.get(target, target))
+        if op.name.startswith("sym_") and isinstance(value, torch.SymInt) and self._size(value, id):
+            return
+        args, kwargs = self._refer((fx_args, fx_kwargs))
+        if op.name.startswith("as_strided"):
+            args = (self._laid_out(fx_args[0]), *args[1:])
+        if value is None:
+            # Some passes leave a node with several results unannotated.
+            picked = {
+                user.args[1]: user.meta.get("val") for user in node.users if user.target is operator.getitem
+            }
+            value = [picked.get(i) for i in range(max(picked, default=0) + 1)]  # type: ignore[type-var, operator]
+        dtypes = tuple(leaf.dtype if isinstance(leaf, torch.Tensor) else None for leaf in flatten(value))
+        origin = node.meta.get("original_aten")
+        label = op_of(origin).label if origin else ""
+        self.fragment.nodes.append(Node(id, op, args, kwargs, dtypes, label, _place_of(node)))
+
+    def _inline(self, node: fx.Node, rows: list[Row], operands: dict[fx.Node, Any]) -> None:
+        """Adds the nodes that `node` stands for. The last of them takes its place."""
+        for row in rows:
+            inner = node if row is rows[-1] else row[0]
+            self.ids.setdefault(inner, self.new_id())
+            args, kwargs = substitute(row[2:], lambda x: operands.get(x, x) if isinstance(x, fx.Node) else x)
+            self._add_call(inner, row[1], args, kwargs)
+
+    def _laid_out(self, source: fx.Node) -> Ref:
+        value, ref = source.meta["val"], Ref(self.ids[source])
+        strides = [self._size(stride, self.new_id()) for stride in value.stride()]
+        if None in strides:
+            return ref
+        self.fragment.nodes.append(Node(self.new_id(), op_of(lay_out), (ref, strides), {}, (value.dtype,)))
+        return Ref(self.fragment.nodes[-1].id)

@@ -1,0 +1,107 @@
+"""The audit, in the caller's own process."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+import torch
+
+from assay import _native
+from assay.adapter.ops import leaves_of
+from assay.audit.engine import audit
+from assay.errors import BadRequest
+from assay.models import from_module
+
+Check = Literal["ops", "kernels", "rewrites", "program"]
+Mode = Literal["inference", "training"]
+Inputs = torch.Tensor | Sequence[Any] | Mapping[str, Any]
+_AUTOCAST_NAMES = {None: "as_built", torch.bfloat16: "amp_bf16", torch.float16: "amp_fp16"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    grade: Literal["wrong", "imprecise"]
+    side: Literal["eager", "compiled"]
+    stage: Literal["op", "dynamo", "aot", "graph_pass", "kernel", "program"]
+    ops: tuple[str, ...]  # the likeliest culprit first
+    kernel: str | None
+    module: str | None
+    source: str | None
+    score: float
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """True when the status is "pass"."""
+
+    status: str
+    upstream_status: str | None
+    findings: tuple[Finding, ...]  # worst first
+    coverage: Mapping[str, tuple[int, int]]  # by check: judged, total
+    explanation: str = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return self.status == "pass"
+
+
+def check(
+    module: torch.nn.Module,
+    inputs: Inputs,
+    *,
+    mode: Mode = "inference",
+    backend: str = "inductor",
+    checks: Sequence[Check] = get_args(Check),
+    autocast: torch.dtype | None = None,
+    seed: int = 0,
+    dynamic: bool = False,
+    inductor_options: Mapping[str, Any] | None = None,
+    oracle: Literal["auto", "cpu"] = "auto",
+    tf32: bool = False,
+) -> Verdict:
+    """Audits one step of `module` on `inputs`: a tensor, a tuple of arguments or a dict of keyword arguments.
+
+    The module runs on its own device, in its own dtype and train or eval state. Neither it nor the inputs are
+    changed. Raises `ValueError` for an unknown option.
+    """
+    try:
+        for what, names, known in (
+            ("mode", [mode], get_args(Mode)),
+            ("check", checks or [""], get_args(Check)),
+            ("oracle", [oracle], ("auto", "cpu")),
+            ("backend", [backend], torch.compiler.list_backends(exclude_tags=())),
+            ("autocast dtype", [str(autocast)], map(str, _AUTOCAST_NAMES)),
+        ):
+            BadRequest.require(what, names, list(known))
+        tensors = (t for t in (*module.parameters(), *leaves_of(inputs)) if isinstance(t, torch.Tensor))
+        device = next((tensor.device.type for tensor in tensors if not tensor.is_cpu), "cpu")
+        key = {"suite": "file", "model": type(module).__name__, "mode": mode, "device": device}
+        settings = {
+            "backend": backend,
+            "checks": list(checks),
+            "seed": seed,
+            "dynamic": "batch" if dynamic else "",
+            "inductor_options": [f"{name}={value}" for name, value in (inductor_options or {}).items()],
+            "oracle": oracle,
+            "tf32": tf32,
+        }
+        request = {"key": key | {"dtype": _AUTOCAST_NAMES[autocast]}, "settings": settings}
+        result = audit(from_module(module, inputs), json.loads(_native.complete_request(json.dumps(request))))
+    except BadRequest as error:
+        raise ValueError(str(error)) from None
+    findings = tuple(
+        Finding(
+            f["grade"],
+            f["side"],
+            f["stage"],
+            tuple(f["ops"]),
+            f["kernel"] or None,
+            f["module"] or None,
+            f["source"] or None,
+            f["score"],
+        )
+        for f in result["findings"]
+    )
+    coverage = {name: (counts["judged"], counts["total"]) for name, counts in result["coverage"].items()}
+    explanation = _native.explain(json.dumps(result))
+    return Verdict(result["status"], result["upstream_status"] or None, findings, coverage, explanation)

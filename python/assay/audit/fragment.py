@@ -1,0 +1,144 @@
+"""A piece of a program as plain data: one eager op, the nodes behind one kernel, or a whole graph."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+
+from assay.adapter.ops import Op
+
+
+@dataclass(frozen=True, slots=True)
+class Ref:
+    """An input or a node's result; with `item`, one of the node's flattened results."""
+
+    id: int
+    item: int | None = None
+
+    def __repr__(self) -> str:
+        return f"v{self.id}" if self.item is None else f"v{self.id}[{self.item}]"
+
+
+class Place(NamedTuple):
+    """Where in the user's model something happens."""
+
+    module: str = ""
+    source: str = ""
+
+
+@dataclass(slots=True)
+class Node:
+    id: int
+    op: Op
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    dtypes: tuple[torch.dtype | None, ...]  # of its flattened results, as the real program has them
+    origin: str = ""  # the op of the user's program that it came from
+    place: Place = field(default_factory=Place)
+    draws: tuple[Ref, ...] = ()  # what a random op really drew
+
+    @property
+    def label(self) -> str:
+        return self.origin if self.origin and self.op.namespace != "aten" else self.op.label
+
+    @property
+    def computes(self) -> bool:
+        return (self.op.is_aten or self.op.is_higher_order or self.op.is_lowering) and not self.op.is_view
+
+    def reads(self) -> list[int]:
+        return [ref.id for ref in flatten((self.args, self.kwargs, self.draws)) if isinstance(ref, Ref)]
+
+
+def flatten(tree: Any) -> Iterator[Any]:
+    if isinstance(tree, list | tuple):
+        for branch in tree:
+            yield from flatten(branch)
+    elif isinstance(tree, dict):
+        yield from flatten(list(tree.values()))
+    else:
+        yield tree
+
+
+def substitute(tree: Any, change: Callable[[Any], Any]) -> Any:
+    """`tree` with `change` applied to each leaf. Far quicker than a pytree, which matters once per op."""
+    if isinstance(tree, list):
+        return [substitute(branch, change) for branch in tree]
+    if isinstance(tree, tuple):
+        return tuple([substitute(branch, change) for branch in tree])
+    if isinstance(tree, dict):
+        return {key: substitute(branch, change) for key, branch in tree.items()}
+    return change(tree)
+
+
+def pick(values: dict[int, Any], leaf: Any) -> Any:
+    if not isinstance(leaf, Ref):
+        return leaf
+    return values[leaf.id] if leaf.item is None else list(flatten(values[leaf.id]))[leaf.item]
+
+
+@dataclass
+class Fragment:
+    inputs: list[int]
+    nodes: list[Node]
+    outputs: list[Any]  # references, or plain values
+    constants: dict[int, Any] = field(default_factory=dict)
+
+    @cached_property
+    def expiries(self) -> list[list[int]]:
+        """For each node, the values that nothing needs after it."""
+        last_use = {read: i for i, node in enumerate(self.nodes) for read in (node.id, *node.reads())}
+        for output in flatten(self.outputs):
+            if isinstance(output, Ref):
+                last_use.pop(output.id, None)
+        expiries: list[list[int]] = [[] for _ in self.nodes]
+        for value, i in last_use.items():
+            expiries[i].append(value)
+        return expiries
+
+    def walk(self, values: dict[int, Any], step: Callable[[Node, dict[int, Any]], Any]) -> None:
+        """Fills `values` with `step` of each node, keeping only what is still needed."""
+        for node, expired in zip(self.nodes, self.expiries, strict=True):
+            values[node.id] = step(node, values)
+            for value in expired:
+                values.pop(value, None)
+
+    def run(self, inputs: Sequence[Any], announce: Callable[[Node], None] = lambda node: None) -> list[Any]:
+        """Runs the real ops, eagerly."""
+        return self.run_on(dict(zip(self.inputs, inputs, strict=True)), announce)
+
+    def run_on(self, values: dict[int, Any], announce: Callable[[Node], None]) -> list[Any]:
+        values.update(self.constants)
+        self.walk(values, lambda node, known: run_node(node, known, announce))
+        return [substitute(output, lambda leaf: pick(values, leaf)) for output in self.outputs]
+
+    def behind(self, output: Ref) -> list[Node]:
+        """The nodes that one output depends on."""
+        needed, nodes = {output.id}, []
+        for node in reversed(self.nodes):
+            if node.id in needed or node.op.written(node.args, node.kwargs):
+                needed.update(node.reads())
+                nodes.append(node)
+        return nodes[::-1]
+
+    def labels(self) -> list[str]:
+        return list(dict.fromkeys(node.label for node in self.nodes if node.computes))
+
+
+def run_node(node: Node, values: dict[int, Any], announce: Callable[[Node], None]) -> Any:
+    def resolve(leaf: Any) -> Any:
+        value = pick(values, leaf)
+        return (lambda *operands: value.run(operands, announce)) if isinstance(value, Fragment) else value
+
+    announce(node)
+    args, kwargs = substitute((node.args, node.kwargs), resolve)
+    return call_as_graph_means(node.op, node.op.target, args, kwargs)
+
+
+def call_as_graph_means(op: Op, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Final graphs use two things that eager refuses: overlapping copies, and the results of foreach updates."""
+    if op.name == "copy_" and args[0].untyped_storage() is args[1].untyped_storage():
+        args = (args[0], args[1].clone(), *args[2:])
+    result = function(*args, **kwargs)
+    return args[0] if result is None and op.name.startswith("_foreach") else result

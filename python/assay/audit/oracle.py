@@ -1,0 +1,125 @@
+"""Where lanes live, and the native kernels applied to PyTorch tensors."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch.utils.dlpack import to_dlpack
+
+from assay import _native
+from assay.adapter.ops import Op, cuda_stream
+
+Row = list[float]
+_ROWS_PER_TABLE = 256
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+@cache
+def code_of(dtype: torch.dtype) -> int:
+    return _native.dtype_code(dtype_name(dtype.to_real() if dtype.is_complex else dtype))
+
+
+def is_inexact(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
+
+
+def is_narrow(dtype: torch.dtype | None) -> bool:
+    return dtype is not None and dtype.is_floating_point and dtype.itemsize < 4
+
+
+def wide(dtype: torch.dtype) -> torch.dtype:
+    if dtype.is_complex:
+        return torch.complex128
+    return torch.float64 if dtype.is_floating_point else dtype
+
+
+def lend(tensor: torch.Tensor) -> Any:
+    """The tensor as the native kernels take it."""
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor.resolve_conj())
+    return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
+
+
+class Oracle:
+    def __init__(self, device: torch.device, *, on_cpu: bool = False, tf32: bool = False, seed: int = 0) -> None:
+        # Many accelerators lack fp64, and a young backend must not be its own reference.
+        self.on_cpu = on_cpu or device.type != "cuda" or not _native.built_with_cuda()
+        self.hardware = _native.Hardware(tensor_cores=device.type != "cpu", tf32=tf32)
+        self.threads = torch.get_num_threads()
+        self.seed = seed
+        # Ops whose own fp64 kernel was found wrong, and so cannot be the reference.
+        self.distrusted: set[Op] = set()
+
+    def home(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.cpu() if self.on_cpu and not tensor.is_cpu else tensor
+
+    def widen(self, tensor: torch.Tensor, noise: _native.Disturbance | None = None) -> torch.Tensor:
+        """A copy that a lane may own."""
+        tensor = self.home(tensor)
+        if not is_inexact(tensor.dtype):
+            return tensor.clone()
+        widened = torch.empty_like(tensor, dtype=wide(tensor.dtype))
+        apply = noise.apply if noise else _native.widen
+        apply(lend(tensor), lend(widened), cuda_stream(tensor), self.threads)
+        return widened
+
+    def disturb(self, lane: torch.Tensor, noise: _native.Disturbance) -> None:
+        capsule = lend(lane)
+        noise.apply(capsule, capsule, cuda_stream(lane), self.threads)
+
+    def new_spread(self, exact: torch.Tensor) -> torch.Tensor:
+        return torch.zeros_like(exact, dtype=torch.complex128 if exact.is_complex() else torch.float64)
+
+    def widen_spread(self, lane: _native.Lane, value: torch.Tensor, exact: torch.Tensor, spread: torch.Tensor) -> None:
+        lane.widen_spread(lend(value), lend(exact), lend(spread), cuda_stream(exact), self.threads)
+
+    def charge(self, scope: _native.Scope, model: _native.OpModel, narrow: bool) -> _native.Charge:
+        return _native.Charge(scope, model, narrow, self.hardware, self.seed % 2**48)
+
+    def allowance(self, model: _native.OpModel, dtype: torch.dtype) -> _native.Allowance:
+        return _native.own_allowance(model, code_of(dtype), self.hardware)
+
+
+class Scores:
+    """Error sums that stay on their device until `read`, so that scoring never waits for the GPU."""
+
+    def __init__(self, oracle: Oracle) -> None:
+        self._oracle = oracle
+        self._tables: dict[torch.device, list[tuple[torch.Tensor, Any]]] = {}
+        self._devices: list[torch.device] = []
+
+    def add(
+        self,
+        allowance: _native.Allowance,
+        observed: torch.Tensor,
+        exact: torch.Tensor,
+        spread: torch.Tensor | None = None,
+    ) -> None:
+        tables = self._tables.setdefault(exact.device, [])
+        table, row = divmod(len(self._devices), _ROWS_PER_TABLE)
+        while len(tables) <= table:
+            rows = torch.zeros(_ROWS_PER_TABLE, _native.SUMS_WIDTH, dtype=torch.float64, device=exact.device)
+            tables.append((rows, to_dlpack(rows)))
+        allowance.score(
+            lend(observed if observed.device == exact.device else observed.to(exact.device)),
+            lend(exact),
+            None if spread is None else lend(spread),
+            tables[table][1],
+            row,
+            cuda_stream(exact),
+            self._oracle.threads,
+        )
+        self._devices.append(exact.device)
+
+    def read(self) -> Sequence[Row]:
+        """The rows in the order in which they were added."""
+        count = len(self._devices)
+        rows = {
+            device: [row for table, _ in tables for row in table[:count].tolist()]
+            for device, tables in self._tables.items()
+        }
+        return [rows[device][i] for i, device in enumerate(self._devices)]

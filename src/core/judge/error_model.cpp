@@ -1,0 +1,190 @@
+#include "core/judge/error_model.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/judge/gates.h"
+
+namespace assay::judge {
+namespace {
+
+using numeric::DType;
+using numeric::Noise;
+
+// The unit roundoff of the accumulator. Lanes are fp64 too, so an fp64 program gets room for their own error.
+constexpr double kUnit32 = 0x1p-24;
+constexpr double kUnit64 = 0x1p-46;
+
+// Bounds, in units of the accumulator's roundoff.
+constexpr double kRoundedUnits = 2;  // contraction, reassociation, division by a reciprocal
+constexpr double kFunctionUnits = 8;
+constexpr double kArgumentUnits = 2;
+constexpr double kCancellingUnits = 8;
+constexpr double kTermsPerTruncatedUnit = 32;  // tensor cores truncate, so their error grows with n
+constexpr double kTermsPerDriftUnit = 32;
+constexpr double kMaxDriftUnits = 8192;
+
+// The caps of the weaker arithmetics.
+constexpr double kPartialSumUlps = 6;
+constexpr double kIntermediateUlps = 2;
+constexpr double kCoordinateUnits = 8;  // per element of the longest axis
+constexpr double kTransformFactor = 32;
+
+constexpr double kTf32HalfUlp = 0x1p-11;
+constexpr double kTieBreak = 0x1p-50;
+constexpr double kTieBreakAtZero = 0x1p-900;
+constexpr double kMaskSentinel = 8192;  // larger values are mostly stand-ins for minus infinity
+constexpr double kRewriteRelative = 0x1p-26;
+constexpr double kRewriteAbsolute = 0x1p-40;
+
+double unit_of(DType dtype) { return dtype == DType::kFloat64 ? kUnit64 : kUnit32; }
+
+bool is_narrow(DType dtype) { return numeric::is_float(dtype) && dtype > DType::kFloat32; }
+
+bool multiplies_matrices(const OpModel& model) { return model.kind >= OpKind::kProduct; }
+
+double result_bound(const OpModel& model, DType dtype, Hardware hardware) {
+  double units = model.kind <= OpKind::kRounded ? kRoundedUnits : kFunctionUnits;
+  if (model.accumulates()) units += std::sqrt(model.terms);
+  if (multiplies_matrices(model) && hardware.tensor_cores && (is_narrow(dtype) || hardware.tf32)) {
+    units += model.terms / kTermsPerTruncatedUnit;
+  }
+  return units * unit_of(dtype);
+}
+
+// The dtype whose rounding a lane simulates for a value declared as `dtype`.
+DType simulated(const Lane& lane, DType dtype, bool constant) {
+  return lane.arithmetic == Arithmetic::kFloat32 && is_narrow(dtype) && !constant ? DType::kFloat32 : dtype;
+}
+
+Noise blank_noise(const Lane& lane, DType dtype, std::uint64_t draw) {
+  constexpr std::uint64_t kOddMixer = 0x9e3779b97f4a7c15;
+  return {.format = numeric::format_of(dtype),
+          .amplitude = lane.amplitude,
+          .round = lane.rounded,
+          .seed = (lane.seed * kOddMixer + draw) * kOddMixer};
+}
+
+}  // namespace
+
+std::string_view describe(Arithmetic arithmetic) {
+  switch (arithmetic) {
+    case Arithmetic::kStorageIntermediates:
+      return "partial results rounded to the storage dtype";
+    case Arithmetic::kFloat32Coordinates:
+      return "coordinates computed in float32";
+    case Arithmetic::kTransformConvolution:
+      return "a Winograd or FFT convolution";
+    default:
+      return "rounding";
+  }
+}
+
+std::optional<Noise> Lane::on_input(const Site& site, DType dtype, std::uint64_t draw) const {
+  const OpModel& model = site.model;
+  const DType working = simulated(*this, site.working, site.constant);
+  // Type promotion casts an integer or a zero-dimensional operand down to the working dtype.
+  const bool demoted =
+      !model.accumulates() && model.kind != OpKind::kRanking && is_narrow(working) && !is_narrow(dtype);
+  if (exact() || (!demoted && (rounded || !numeric::is_float(dtype)))) return std::nullopt;
+
+  Noise noise = blank_noise(*this, demoted ? working : simulated(*this, dtype, site.constant), draw);
+  if (demoted) {
+    noise.ulps = 1;
+    noise.keep_exact = true;
+    return noise;
+  }
+  if (model.kind == OpKind::kRanking) {
+    noise.relative = kTieBreak;
+    noise.absolute = kTieBreakAtZero;
+    return noise;
+  }
+  if (model.kind == OpKind::kFunction) noise.relative = kArgumentUnits * unit_of(dtype);
+  if (model.accumulates()) noise.relative = (kArgumentUnits + std::sqrt(model.terms)) * unit_of(dtype);
+  if (model.drifts)
+    noise.relative += std::min(model.terms / kTermsPerDriftUnit, kMaxDriftUnits) * unit_of(dtype);
+  if (model.kind == OpKind::kAttention) noise.ulps = 1;
+  if (multiplies_matrices(model) && hardware.tf32 && dtype == DType::kFloat32 &&
+      arithmetic != Arithmetic::kFloat32) {
+    noise.relative += 2 * kTf32HalfUlp;
+  }
+
+  if (arithmetic == Arithmetic::kStorageIntermediates && model.kind != OpKind::kMove) {
+    noise.format = numeric::format_of(std::max(dtype, working));
+    noise.ulps = kIntermediateUlps;
+  } else if (arithmetic == Arithmetic::kFloat32Coordinates && model.kind == OpKind::kResample) {
+    noise.relative += kCoordinateUnits * model.terms * kUnit32;
+  } else if (arithmetic == Arithmetic::kTransformConvolution && model.kind == OpKind::kConvolution) {
+    noise.relative *= kTransformFactor;
+  }
+  if (noise.ulps == 0 && noise.relative == 0) return std::nullopt;
+  noise.format.max = HUGE_VAL;  // an input is already in range
+  return noise;
+}
+
+std::optional<Noise> Lane::on_output(const Site& site, DType dtype, std::uint64_t draw) const {
+  const OpModel& model = site.model;
+  if (exact() || model.kind <= OpKind::kRanking) return std::nullopt;
+  Noise noise = blank_noise(*this, simulated(*this, dtype, site.constant), draw);
+  noise.ulps = 1;
+  noise.relative = result_bound(model, dtype, hardware);
+  noise.absolute = model.cancels ? kCancellingUnits * unit_of(dtype) : 0;
+  // Every fp64 value is exact in fp64, yet an fp64 program rounds too.
+  noise.keep_exact = !model.cancels;
+  if (dtype == DType::kFloat64 && !rounded) {
+    noise.format = {numeric::format_of(DType::kFloat32).precision, noise.format.min_normal, noise.format.max};
+    noise.ulps = 0;
+  }
+  if (arithmetic == Arithmetic::kStorageIntermediates) {
+    noise.ulps = model.accumulates() ? kPartialSumUlps : kIntermediateUlps;
+    if (numeric::is_float(site.working))
+      noise.format.precision = numeric::format_of(std::max(dtype, site.working)).precision;
+  }
+  return noise;
+}
+
+std::optional<Noise> Lane::on_stored(DType dtype, std::uint64_t draw) const {
+  if (amplitude == 0) return std::nullopt;
+  Noise noise = blank_noise(*this, dtype, draw);
+  noise.ulps = 1;
+  noise.relative = kRoundedUnits * unit_of(dtype);
+  noise.format.max = HUGE_VAL;
+  return noise;
+}
+
+double Lane::on_scalar(const Site& site, double value, std::uint64_t draw) const {
+  // Only elementwise ops take a scalar as an operand. Elsewhere it is a setting, such as a scale factor.
+  if (exact() || site.model.accumulates()) return value;
+  const DType accumulator = site.working == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+  // Some kernels cast the scalar to the working dtype, and comparisons always do.
+  Noise noise =
+      blank_noise(*this, rounded ? simulated(*this, site.working, site.constant) : accumulator, draw);
+  noise.ulps = 1;
+  noise.keep_exact = true;
+  double result = value;
+  const numeric::Tensor scalar{.data = &result};
+  numeric::perturb(scalar, scalar, noise, {});
+  return std::isfinite(result) ? result : value;
+}
+
+numeric::Envelope own_envelope(const OpModel& model, DType dtype, Hardware hardware) {
+  const double bound_to_deviation = 1 / std::sqrt(3.0);
+  numeric::Envelope envelope{
+      .sentinel = kMaskSentinel, .slack = kRmsGate, .clip = kBiasClip, .outlier = kWorstGate};
+  if (!numeric::is_float(dtype)) return envelope;
+  envelope.format = numeric::format_of(dtype);
+  envelope.relative = result_bound(model, dtype, hardware) * bound_to_deviation;
+  // Formats with float32's range may flush subnormals to zero.
+  envelope.absolute = (model.cancels ? kCancellingUnits * unit_of(dtype) * bound_to_deviation : 0) +
+                      (dtype == DType::kFloat64 ? 0 : numeric::format_of(DType::kFloat32).min_normal);
+  return envelope;
+}
+
+numeric::Envelope rewrite_envelope(double scale) {
+  numeric::Envelope envelope = own_envelope({}, DType::kFloat64, {});
+  envelope.relative = kRewriteRelative;
+  envelope.absolute = kRewriteAbsolute * scale;
+  return envelope;
+}
+
+}  // namespace assay::judge

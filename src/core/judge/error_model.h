@@ -1,0 +1,63 @@
+// How much rounding each kind of op is allowed. docs/verdicts.md derives the figures.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "core/judge/op_model.h"
+#include "core/numeric/kernels.h"
+
+namespace assay::judge {
+
+enum class Arithmetic {
+  kStandard,  // float32 inside every op, rounded once to the storage dtype
+  kFloat32,   // float32 throughout, but constants in their own dtype: what a rewrite may change
+  // The weaker arithmetics, which earn the grade `imprecise`.
+  kStorageIntermediates,
+  kFloat32Coordinates,
+  kTransformConvolution,
+};
+
+// Completes "explained by ...".
+std::string_view describe(Arithmetic arithmetic);
+
+struct Hardware {
+  bool tensor_cores = false;
+  bool tf32 = false;
+};
+
+// One op, as a lane meets it.
+struct Site {
+  OpModel model;
+  numeric::DType working = numeric::DType::kFloat32;  // the dtype that the op computes for
+  bool constant = false;                              // it depends on no input, so a compiler may fold it
+};
+
+// One fp64 copy of a computation: exact, truly rounded, or with simulated rounding.
+struct Lane {
+  Arithmetic arithmetic = Arithmetic::kStandard;
+  Hardware hardware;
+  double amplitude = 0;  // of the noise; a lane and its mirror image differ in sign
+  bool rounded = false;
+  std::uint64_t seed = 0;
+  double weight = 0;  // of this lane's distance from the exact one, in the spread
+
+  bool exact() const { return amplitude == 0 && !rounded; }
+
+  // Each gives nothing where the value stays as it is. `draw` numbers the tensors along the computation.
+  std::optional<numeric::Noise> on_input(const Site& site, numeric::DType dtype, std::uint64_t draw) const;
+  std::optional<numeric::Noise> on_output(const Site& site, numeric::DType dtype, std::uint64_t draw) const;
+  // A stored buffer, which a fused consumer may have read or recomputed before it was rounded.
+  std::optional<numeric::Noise> on_stored(numeric::DType dtype, std::uint64_t draw) const;
+  double on_scalar(const Site& site, double value, std::uint64_t draw) const;
+};
+
+// The allowance for a result's last step, before any lane has run.
+numeric::Envelope own_envelope(const OpModel& model, numeric::DType dtype, Hardware hardware);
+
+// The allowance between two fp64 forms of one program. `scale` is the size of the largest result of the same
+// kind: one that is zero in exact arithmetic holds only the rounding of such values.
+numeric::Envelope rewrite_envelope(double scale);
+
+}  // namespace assay::judge

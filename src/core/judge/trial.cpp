@@ -1,0 +1,171 @@
+#include "core/judge/trial.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace assay::judge {
+namespace {
+
+// Loud lanes find the elements that sit near a jump, which ordinary noise would reach too rarely.
+constexpr double kLoudAmplitude = 4;
+// The largest of many draws is about two standard deviations.
+constexpr double kDeviationsInLargest = 2;
+// In a whole program, noise is amplified until it saturates, so lanes are neither loud nor scaled back.
+constexpr double kProgramAmplitude = 1.5;
+constexpr double kCompositeSlack = 32;
+constexpr double kProgramWorstGate = 40;
+constexpr double kBackstopRmsGate = 6;
+constexpr double kBackstopWorstGate = 400;
+// An RMS this far out, over this many elements and after this many lanes, needs no further lanes.
+constexpr double kPlainRms = 60;
+constexpr double kPlainElements = 64;
+constexpr int kPlainLanes = 8;
+
+bool is_local(Scope scope) { return scope <= Scope::kComposite; }
+
+Gates gates_for(const Charge& charge) {
+  switch (charge.scope) {
+    case Scope::kComposite:
+      return {kRmsGate * kCompositeSlack, kWorstGate * kCompositeSlack};
+    case Scope::kRewrite:
+      return {kRmsGate, kProgramWorstGate};
+    case Scope::kProgram:
+      return {kRmsGate, kProgramWorstGate, charge.narrow};
+    case Scope::kBackstop:
+      return {kBackstopRmsGate, kBackstopWorstGate};
+    default:
+      return {kRmsGate, kWorstGate, charge.narrow};
+  }
+}
+
+std::vector<Arithmetic> weaker_arithmetics(const Charge& charge) {
+  std::vector<Arithmetic> weaker;
+  const bool atomic = charge.scope == Scope::kGeneratedKernel && charge.model.scatters;
+  if (charge.scope != Scope::kLibraryOp && !atomic) return weaker;
+  if (charge.model.kind == OpKind::kResample) weaker.push_back(Arithmetic::kFloat32Coordinates);
+  if (charge.model.kind == OpKind::kConvolution && !charge.narrow) {
+    weaker.push_back(Arithmetic::kTransformConvolution);
+  }
+  if (charge.narrow && charge.model.kind > OpKind::kRanking)
+    weaker.push_back(Arithmetic::kStorageIntermediates);
+  return weaker;
+}
+
+std::string reason_for(const Reading& reading, const numeric::Sums& sums) {
+  if (reading.gate == "mismatch") {
+    return fmt::format("{:.0f} of {:.0f} elements hold an integer, NaN or infinity that no rounding explains",
+                       sums.mismatches, sums.judged);
+  }
+  if (reading.gate == "bias") {
+    const bool gain = std::abs(sums.gain) >= std::abs(sums.offset);
+    const bool up = (gain ? sums.gain : sums.offset) > 0;
+    return fmt::format("the errors lean one way: results are too {}",
+                       gain ? (up ? "large in magnitude" : "small in magnitude") : (up ? "high" : "low"));
+  }
+  if (reading.gate == "worst") {
+    return fmt::format("{:.0f} of {:.0f} elements are far outside their rounding, the worst {:.3g} times",
+                       sums.outliers, sums.judged, sums.worst);
+  }
+  return fmt::format("the RMS error is {:.3g} times what rounding explains", rms_of(sums));
+}
+
+Verdict verdict_from(const numeric::Sums& sums, const Gates& gates) {
+  const Reading reading = read_gates(sums, gates);
+  if (!reading.outside()) return {.score = reading.score, .judged = sums.judged > 0 || sums.skipped == 0};
+  return {Outcome::kWrong, reading.score, std::string(reading.gate), reason_for(reading, sums)};
+}
+
+}  // namespace
+
+Verdict screen(const Charge& charge, const numeric::Sums& sums) {
+  return verdict_from(sums, gates_for(charge));
+}
+
+Verdict shape_verdict(const Shape& observed, const Shape& expected) {
+  return {Outcome::kWrong, kMaxScore, "shape",
+          fmt::format("the result has shape {} where {} is expected", observed, expected)};
+}
+
+Verdict dtype_verdict() { return {Outcome::kWrong, kMaxScore, "shape", "the result is missing or has another dtype"}; }
+
+Lane observed_lane() { return {.rounded = true, .weight = 1}; }
+
+Trial::Trial(const Charge& charge, int results) : charge_(charge), defendants_(results) {
+  const Arithmetic standard = charge.scope == Scope::kRewrite ? Arithmetic::kFloat32 : Arithmetic::kStandard;
+  rounds_ = {{standard, 2}, {standard, 6}, {standard, 24}};
+  for (const Arithmetic weaker : weaker_arithmetics(charge)) rounds_.push_back({weaker, 8});
+}
+
+bool Trial::in_weaker_round() const { return rounds_.at(round_).arithmetic > Arithmetic::kFloat32; }
+
+Lane Trial::lane_at(int index, Arithmetic arithmetic) const {
+  Lane lane{.arithmetic = arithmetic, .hardware = charge_.hardware};
+  // Random noise never reproduces a tie, or a rounding that all elements share.
+  if (index == 1) {
+    lane.rounded = true;
+    lane.weight = is_local(charge_.scope) ? 1 / kDeviationsInLargest : 1;
+    return lane;
+  }
+  // Lanes come in mirrored pairs, so that one of the two pushes each element towards its jump.
+  const int pair = index / 2;
+  lane.seed = (charge_.seed << 8U) + pair;
+  if (is_local(charge_.scope)) {
+    lane.amplitude = pair % 2 == 1 && !in_weaker_round() ? kLoudAmplitude : 1;
+    lane.weight = 1 / (kDeviationsInLargest * lane.amplitude);
+  } else {
+    lane.amplitude = kProgramAmplitude;
+    lane.weight = 1 / kProgramAmplitude;
+  }
+  if (index % 2 == 1) lane.amplitude = -lane.amplitude;
+  return lane;
+}
+
+std::vector<Lane> Trial::next_round() {
+  std::vector<Lane> lanes;
+  if (std::ranges::none_of(defendants_, &Defendant::open) || round_ + 1 == std::ssize(rounds_)) return lanes;
+  ++round_;
+  const bool plain =
+      lanes_run_ >= kPlainLanes && std::ranges::all_of(defendants_, [](const Defendant& one) {
+        return !one.open || (rms_of(one.standard) > kPlainRms && one.standard.outliers >= kPlainElements);
+      });
+  if (plain && !in_weaker_round()) return next_round();
+  lanes.reserve(rounds_[round_].lanes);
+  for (int i = 0; i < rounds_[round_].lanes; ++i)
+    lanes.push_back(lane_at(lanes_run_++, rounds_[round_].arithmetic));
+  return lanes;
+}
+
+void Trial::hear_lane(int result, const Lane& lane, const numeric::Sums& sums) {
+  constexpr double kRoundedMargin = 1.25;
+  constexpr double kNoisyMargin = 2;
+  Defendant& defendant = defendants_.at(result);
+  double& allowed = in_weaker_round() ? defendant.weaker_lane_bias : defendant.lane_bias;
+  const double margin = lane.rounded ? kRoundedMargin : kNoisyMargin / std::abs(lane.amplitude);
+  allowed = std::max(allowed, margin * bias_of(sums));
+}
+
+void Trial::hear_result(int result, const numeric::Sums& sums) {
+  Defendant& defendant = defendants_.at(result);
+  Gates gates = gates_for(charge_);
+  gates.lane_bias = defendant.lane_bias;
+  if (!in_weaker_round()) {
+    defendant.standard = sums;
+    defendant.verdict = verdict_from(sums, gates);
+    defendant.open = defendant.verdict.outcome == Outcome::kWrong;
+    return;
+  }
+  // A weaker arithmetic scatters errors more widely but does not make them lean, so bias keeps its old scale.
+  numeric::Sums weaker = sums;
+  weaker.gain = defendant.standard.gain;
+  weaker.offset = defendant.standard.offset;
+  if (rms_of(sums) > 0)
+    gates.lane_bias += defendant.weaker_lane_bias * rms_of(defendant.standard) / rms_of(sums);
+  if (read_gates(weaker, gates).outside()) return;
+  defendant.open = false;
+  defendant.verdict.outcome = Outcome::kImprecise;
+  defendant.verdict.reason = fmt::format("explained by {}", describe(rounds_[round_].arithmetic));
+}
+
+}  // namespace assay::judge
