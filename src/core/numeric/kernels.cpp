@@ -17,11 +17,6 @@ void require_float64_like(const Tensor& tensor, const Tensor& model) {
   require(tensor.dtype == DType::kFloat64, "expected a float64 tensor");
 }
 
-void require_widening(const Tensor& from, const Tensor& to) {
-  require_float64_like(to, from);
-  require(is_float(from.dtype), "only floats can be widened");
-}
-
 void require_comparable(const Tensor& observed, const Tensor& exact, const Tensor* spread) {
   require_alike(observed, exact);
   require(exact.dtype == (is_float(observed.dtype) ? DType::kFloat64 : observed.dtype),
@@ -39,7 +34,7 @@ void require_alike(const Tensor& a, const Tensor& b) {
 }
 
 void widen(const Tensor& from, const Tensor& to, Queue queue) {
-  require_widening(from, to);
+  require_float64_like(to, from);
   if (to.size() == 0) return;
   if constexpr (kWithCuda) {
     if (to.cuda_device >= 0) return cuda::widen(from, to, queue);
@@ -48,7 +43,7 @@ void widen(const Tensor& from, const Tensor& to, Queue queue) {
 }
 
 void perturb(const Tensor& from, const Tensor& to, const Noise& noise, Queue queue) {
-  require_widening(from, to);
+  require_float64_like(to, from);
   if (to.size() == 0) return;
   if constexpr (kWithCuda) {
     if (to.cuda_device >= 0) return cuda::perturb(from, to, noise, queue);

@@ -29,15 +29,15 @@ struct Noise {
   std::uint64_t seed = 0;
 };
 
-// Any float dtype to float64.
+// Any dtype to float64.
 void widen(const Tensor& from, const Tensor& to, Queue queue);
 
-// Any float dtype to float64, with noise. `from` and `to` may be the same tensor.
+// Any dtype to float64, with noise. `from` and `to` may be the same tensor.
 void perturb(const Tensor& from, const Tensor& to, const Noise& noise, Queue queue);
 
-// spread = max(spread, weight * |lane - exact|), where `spread` is float64 and the other two share a dtype
-// (float64, an integer type or bool). Equal infinities and two NaNs differ by 0; any other pair that is not
-// finite differs by infinity.
+// spread = max(spread, weight * |lane - exact|), where `spread` is float64 and the other two have dtypes
+// as in `score`. Equal infinities and two NaNs differ by 0; any other pair that is not finite differs by
+// infinity.
 void widen_spread(const Tensor& lane, const Tensor& exact, double weight, const Tensor& spread, Queue queue);
 
 // What a sound float result may be off by. For an exact value r, the standard deviation is given by

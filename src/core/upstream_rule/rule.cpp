@@ -128,7 +128,8 @@ double multiplier_for(const Compared& tensor, const UpstreamRule& rule, bool fol
 Objection judge_errors(const Compared& tensor, std::int64_t size, const Statistics& found,
                        const UpstreamRule& rule, double multiplier) {
   if (found[kNotClose] == 0 && (rule.equal_nan || found[kBothNan] == 0)) return std::nullopt;
-  if (fp64_of(tensor).dtype != DType::kFloat64) {
+  const DType exact = fp64_of(tensor).dtype;
+  if (exact != DType::kFloat64 && !(tensor.any_float_is_fp64 && is_float(exact))) {
     return fmt::format("Accuracy failed: allclose not within tol={}", rule.tolerance);
   }
   if (found[kEagerNans] > 0 && found[kNotLooselyClose] == 0) return std::nullopt;

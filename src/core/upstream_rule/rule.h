@@ -17,6 +17,8 @@ struct Compared {
   numeric::Tensor eager;
   numeric::Tensor compiled;
   std::optional<numeric::Tensor> fp64;
+  // The harness measures errors only against float64. A dump's reference may be the best there is in another.
+  bool any_float_is_fp64 = false;
 };
 
 struct Failure {
