@@ -102,6 +102,7 @@ class Snapshot:
 class Converter:
     def __init__(self, snapshot: Snapshot) -> None:
         self.ids: dict[fx.Node, int] = {}
+        self.input_dtypes: dict[int, torch.dtype] = {}
         self.new_id = itertools.count().__next__
         self.fragment = Fragment([], [], [])
         self._attributes = snapshot.attributes
@@ -122,6 +123,8 @@ class Converter:
     def _add_input(self, node: fx.Node) -> None:
         self.fragment.inputs.append(self.ids[node])
         value = node.meta.get("val")
+        if isinstance(value, torch.Tensor):
+            self.input_dtypes[self.ids[node]] = value.dtype
         if isinstance(value, torch.SymInt) and isinstance(value.node.expr, sympy.Symbol):
             self._symbols[value.node.expr] = Ref(self.ids[node])
 

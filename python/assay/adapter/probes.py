@@ -77,14 +77,14 @@ class ProbeWriter:
 
     def _find_owners(self, scheduler: Any) -> KernelGraph:
         ids = self._converter.ids
-        graph = KernelGraph(self._converter.fragment, self._converter.new_id())
+        graph = KernelGraph(self._converter.fragment, self._converter.new_id(), self._converter.input_dtypes)
         for node, values in self._values.items():
             id = ids[node]
             if id in graph.settled and node.op == "placeholder":
                 self._owners[str(node.target)] = (graph.settled[id], None)
             elif id in graph.settled and self._is_unowned(values[-1]):
                 self._own(values[-1], graph.settled[id])
-            elif node.op == "call_function" and graph.root_of(id) not in graph.settled:
+            elif graph.root_of(id) not in graph.settled:
                 self._own_values(graph, node, values)
         for source, consumer, copy in self._copies:
             if self._is_unowned(copy) and graph.root_of(ids[source]) not in graph.settled:
@@ -96,7 +96,11 @@ class ProbeWriter:
 
     def _own_values(self, graph: KernelGraph, node: fx.Node, values: list[Any]) -> None:
         id = self._converter.ids[node]
-        if graph.nodes[id].op.name == "convolution" and graph.nodes[id].args[2] is not None:
+        if (
+            id in graph.nodes
+            and graph.nodes[id].op.name == "convolution"
+            and graph.nodes[id].args[2] is not None
+        ):
             # Off the CPU, the library convolves and a later kernel adds the bias.
             calls = [
                 b for b in self._created.get(node, ()) if isinstance(b, ir.ExternKernel | ir.TemplateBuffer)
@@ -108,7 +112,7 @@ class ProbeWriter:
             ):
                 self._own(calls[0], id)
                 id = graph.split_bias(id, len(calls[0].get_size()))
-        is_owner = False
+        is_owner = node.op != "call_function"
         for value in values:
             if self._is_unowned(value):
                 self._own(value, graph.add_copy(id, None) if is_owner else id)

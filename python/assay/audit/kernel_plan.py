@@ -1,8 +1,9 @@
 """A final graph, reshaped so that as many of its buffers as possible hold exactly one node's value."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import torch
 
@@ -52,9 +53,10 @@ class KernelPlan:
 
 
 class KernelGraph:
-    def __init__(self, fragment: Fragment, first_free_id: int) -> None:
+    def __init__(self, fragment: Fragment, first_free_id: int, input_dtypes: dict[int, torch.dtype]) -> None:
         self.fragment = fragment
         self.nodes = {node.id: node for node in fragment.nodes}
+        self._input_dtypes = input_dtypes
         self._free_id = first_free_id
         self._inserted: dict[int, list[Node]] = defaultdict(list)  # by the node that they follow
         self._redirects: dict[int | None, dict[int, int]] = defaultdict(dict)  # by consumer; None for all
@@ -102,23 +104,28 @@ class KernelGraph:
             self.drawn.add(node.id)
             parent.draws += (Ref(node.id),)
 
-    def _insert(self, after: int, like: Node | None, target: object, args: tuple[object, ...]) -> Node:
+    def _insert(self, after: int, like: int, target: Callable[..., Any], args: tuple[Any, ...]) -> Node:
         self._free_id += 1
-        node = Node(self._free_id, op_of(target), args, {}, like.dtypes[:1] if like else (None,))  # type: ignore[arg-type]
-        if like:
-            node.origin, node.place = like.origin or like.label, like.place
+        model = self.nodes.get(like)
+        node = Node(
+            self._free_id,
+            op_of(target),
+            args,
+            {},
+            model.dtypes[:1] if model else (self._input_dtypes.get(like),),
+        )
+        if model:
+            node.origin, node.place = model.origin or model.label, model.place
         self._inserted[after].append(node)
         self.nodes[node.id] = node
         return node
 
     def _settle(self, root: int) -> int:
-        return self._insert(
-            self._writers[root][-1], self.nodes.get(root), aten.alias.default, (Ref(root),)
-        ).id
+        return self._insert(self._writers[root][-1], root, aten.alias.default, (Ref(root),)).id
 
     def add_copy(self, source: int, consumer: int | None) -> int:
         """A node for a second buffer with the value of `source`, which `consumer` (or every one) reads."""
-        copy = self._insert(source, self.nodes.get(source), aten.clone.default, (Ref(source),))
+        copy = self._insert(source, source, aten.clone.default, (Ref(source),))
         copy.origin = ""
         self._redirects[consumer][source] = copy.id
         return copy.id
@@ -126,8 +133,8 @@ class KernelGraph:
     def split_bias(self, id: int, rank: int) -> int:
         """Leaves the convolution without its bias, and gives the node that adds it."""
         node = self.nodes[id]
-        bias = self._insert(id, node, aten.reshape.default, (node.args[2], [-1] + [1] * (rank - 2)))
-        total = self._insert(id, node, aten.add.Tensor, (Ref(id), Ref(bias.id)))
+        bias = self._insert(id, id, aten.reshape.default, (node.args[2], [-1] + [1] * (rank - 2)))
+        total = self._insert(id, id, aten.add.Tensor, (Ref(id), Ref(bias.id)))
         node.args = (*node.args[:2], None, *node.args[3:])
         self._redirects[None][id] = total.id
         return total.id
