@@ -75,6 +75,7 @@ class Explainer {
     }
     std::size_t shown = 0;
     for (const CaseResult& result : run_.cases) {
+      if (explained_.contains(result.key)) continue;
       const bool has_caveat = is_false_alarm(result) || (!has_failed(result) && !result.unchecked.empty());
       if (has_caveat && ++shown <= kMostExplained)
         write_block(explain(result) + "\n", tone_of_status(result.status));
@@ -83,7 +84,7 @@ class Explainer {
       out_ << "and " << shown - kMostExplained << " more like these: name a model to see its cases\n";
     if (!run_.causes.empty() || shown > 0) return;
     const std::string coverage = coverage_label(total_coverage(run_.cases));
-    out_ << "Nothing failed." << (coverage.empty() ? "" : " Judged: " + coverage + ".") << '\n';
+    out_ << "No case that ran failed." << (coverage.empty() ? "" : " Judged: " + coverage + ".") << '\n';
   }
 
   void explain_cause(const Cause& cause) {
@@ -138,6 +139,7 @@ class Explainer {
   }
 
   void explain_case(CaseResult result) {
+    explained_.insert(result.key);
     if (is_false_alarm(result)) result.calls = run_.store.calls(result.key);
     write_block(explain(result), tone_of_status(result.status));
     for (const Finding& finding : result.findings) {
@@ -180,6 +182,7 @@ class Explainer {
   const TriagedRun& run_;
   Painter paint_;
   std::size_t source_lines_ = kSourceLines;
+  std::set<CaseKey> explained_;
 };
 
 }  // namespace

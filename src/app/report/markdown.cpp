@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 #include <ostream>
+#include <set>
 
 #include "app/expect/summary.h"
 #include "app/formats/statuses.h"
@@ -24,8 +25,8 @@ using DtypesByMode = std::map<std::string, std::vector<std::string>>;
 struct ModelOutcomes {
   std::map<std::string, DtypesByMode> failing;  // by status
   DtypesByMode passing;
-  int failed = 0;
-  int others = 0;  // passed, or failed for a cause that is not being reported
+  std::size_t failed = 0;
+  std::string suite;
 };
 
 std::string scenarios_in_words(const DtypesByMode& scenarios) {
@@ -40,7 +41,7 @@ class MarkdownWriter {
   MarkdownWriter(std::ostream& out, const TriagedRun& run) : out_(out), run_(run) {}
 
   void write_run(const Gate* gate) {
-    out_ << "# Accuracy report: " << markdown_text(status_line(run_.cases)) << "\n\n";
+    out_ << "# Accuracy of " << markdown_text(status_line(run_.cases)) << "\n\n";
     if (const std::string coverage = coverage_label(total_coverage(run_.cases)); !coverage.empty()) {
       out_ << "Judged: " << coverage << ".\n\n";
     }
@@ -63,9 +64,14 @@ class MarkdownWriter {
     write_example(cause);
     out_ << "## To reproduce\n\n";
     write_commands(cause);
-    std::vector<bool> failed(run_.cases.size());
-    for (const std::size_t index : cause.cases) failed[index] = true;
-    write_failures(failed);
+    if (cause.grade == CauseGrade::kImprecise) {
+      out_ << "Seen in " << markdown_text(first_few(models_of(run_, cause), kMostMarkdownRows))
+           << ". It fails no case.\n\n";
+    } else {
+      std::vector<bool> failed(run_.cases.size());
+      for (const std::size_t index : cause.cases) failed[index] = true;
+      write_failures(failed);
+    }
     write_versions();
   }
 
@@ -104,7 +110,7 @@ class MarkdownWriter {
     std::string commands = rerun_command(run_.store, run_.cases[cause.example].key) + "\n";
     if (const std::string repro = repro_command(run_.store, cause); !repro.empty()) {
       commands += fmt::format(
-          "# From the run's folder, a reproducer that needs only PyTorch and safetensors:\n{}\n", repro);
+          "# With the run's folder at hand, this writes a reproducer that needs no model:\n{}\n", repro);
     }
     out_ << markdown_block(commands, "sh") << '\n';
   }
@@ -116,11 +122,13 @@ class MarkdownWriter {
     std::map<std::string, ModelOutcomes> models;
     for (std::size_t i = 0; i < run_.cases.size(); ++i) {
       const CaseResult& result = run_.cases[i];
-      if (!failed[i] && !is_passing(result.status) && !has_failed(result)) continue;
+      scenarios_[result.key.suite].insert(
+          {.dtype = result.key.dtype, .mode = result.key.mode, .device = result.key.device});
       ModelOutcomes& model = models[model_label(result.key)];
       const std::string mode = one_device ? result.key.mode : result.key.mode + " on " + result.key.device;
-      ++(failed[i] ? model.failed : model.others);
+      model.suite = result.key.suite;
       if (failed[i]) {
+        ++model.failed;
         model.failing[result.status][mode].push_back(shown_dtype(result));
       } else if (is_passing(result.status)) {
         model.passing[mode].push_back(shown_dtype(result));
@@ -155,7 +163,7 @@ class MarkdownWriter {
   void write_models(const std::map<std::string, ModelOutcomes>& models) {
     std::vector<std::string> everywhere;
     for (const auto& [name, model] : models) {
-      if (model.others == 0 && model.failed > 1) everywhere.push_back(name);
+      if (model.failed > 1 && model.failed == scenarios_.at(model.suite).size()) everywhere.push_back(name);
     }
     if (!everywhere.empty()) {
       out_ << "**Failed in every scenario:** " << markdown_text(first_few(everywhere, kMostMarkdownRows))
@@ -182,6 +190,7 @@ class MarkdownWriter {
 
   std::ostream& out_;
   const TriagedRun& run_;
+  std::map<std::string, std::set<CaseKey>> scenarios_;  // by suite
 };
 
 }  // namespace

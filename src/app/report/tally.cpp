@@ -72,7 +72,8 @@ std::string missed_upstream_note(const TriagedRun& run, const Cause& cause) {
       cause.cases, [&](std::size_t index) { return is_passing(run.cases[index].upstream_status); });
   if (missed == 0 || cause.grade != CauseGrade::kWrong) return "";
   if (cause.cases.size() == 1) return "upstream's rule passes this case";
-  return fmt::format("upstream's rule passes {} of these {}", count_label(missed),
+  return fmt::format("upstream's rule passes {} of these {}",
+                     missed == std::ssize(cause.cases) ? "all" : count_label(missed),
                      counted(std::ssize(cause.cases), "case"));
 }
 

@@ -64,11 +64,11 @@ class ConditionSearch {
 
   [[nodiscard]] Condition condition() const {
     if (best_.traits.empty()) return {};
-    std::string support = fmt::format("It holds for {} {} and {} of {}, counting each shape and dtype once.",
-                                      bad_ == 1 ? "the" : "all", counted(bad_, "bad call"),
+    std::string support = fmt::format("Counting distinct inputs, it holds for {} of {} and {} of {}.",
+                                      count_label(bad_), counted(bad_, "bad call"),
                                       count_label(members(best_.sound)), counted(sound_, "sound call"));
     if (const auto others = rivals(); !others.empty()) {
-      support += fmt::format(" These calls fit as well with: {}.", fmt::join(others, "; "));
+      support += fmt::format(" Equally good fits: {}.", fmt::join(others, "; "));
     }
     return {words(), support};
   }

@@ -67,7 +67,7 @@ function drawCauses(count) {
   const hidden = run.causes.length - count;
   const more = make("button", { class: "link", onclick: () => drawCauses(count * 4) }, `Show more of the other ${hidden}`);
   byId("causes").replaceChildren(...run.causes.slice(0, count).map(causeCard), hidden > 0 ? more : "");
-  if (!run.causes.length) byId("causes").append(make("div", { class: "card cause pass" }, "Nothing failed."));
+  if (!run.causes.length) byId("causes").append(make("div", { class: "card cause pass" }, "No case that ran failed."));
 }
 
 function drawFilters() {
