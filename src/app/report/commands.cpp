@@ -2,52 +2,94 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+#include <vector>
+
 #include "app/formats/scenario.h"
 #include "app/text/quote.h"
 #include "core/explain/explain.h"
 
 namespace assay {
 
-std::vector<std::string> rerun_arguments(const CaseKey& key, const Settings& settings) {
-  const Settings usual;
-  std::vector<std::string> words{model_label(key)};
-  const auto option = [&](const char* flag, const auto& value, const auto& unless) {
-    if (value != unless) words.insert(words.end(), {flag, fmt::format("{}", value)});
-  };
-  const auto flag = [&](const char* name, bool is_set) {
-    if (is_set) words.emplace_back(name);
-  };
-  if (key.dtype != kUnknown) option("--dtype", key.dtype, kDtypeAsBuilt);
-  option("--mode", key.mode, kUnknown);
-  option("-d", key.device, kUnknown);
-  option("--backend", settings.backend, usual.backend);
-  option("--weights", settings.weights, usual.weights);
-  option("--batch-size", settings.batch_size, usual.batch_size);
-  if (settings.checks != usual.checks)
-    option("--checks", fmt::format("{}", fmt::join(settings.checks, ",")), "");
-  option("--seed", settings.seed, usual.seed);
-  option("--seeds", settings.seeds, usual.seeds);
-  option("--oracle", settings.oracle, usual.oracle);
-  option("--optimizer", settings.optimizer, usual.optimizer);
-  option("--torchbench-dir", settings.torchbench_dir, usual.torchbench_dir);
-  option("--compile-mode", settings.compile_mode, usual.compile_mode);
-  option("--dynamic", settings.dynamic, usual.dynamic);
-  flag("--channels-last", settings.channels_last);
-  flag("--tf32", settings.tf32);
-  flag("--freezing", settings.freezing);
-  flag("--cudagraphs", settings.cudagraphs);
-  flag("--fullgraph", settings.fullgraph);
-  for (const std::string& setting : settings.inductor_options) option("--inductor-option", setting, "");
-  for (const std::string& preload : settings.preloads) option("--preload", preload, "");
-  return words;
-}
+namespace {
+
+class RunCommandLine {
+ public:
+  void add(std::string word) { words_.push_back(std::move(word)); }
+
+  void option(const char* flag, const auto& value, const auto& unless) {
+    if (value != unless) words_.insert(words_.end(), {flag, fmt::format("{}", value)});
+  }
+
+  void add_settings(const Settings& settings) {
+    const Settings usual;
+    option("--backend", settings.backend, usual.backend);
+    option("--weights", settings.weights, usual.weights);
+    option("--batch-size", settings.batch_size, usual.batch_size);
+    if (settings.checks != usual.checks)
+      option("--checks", fmt::format("{}", fmt::join(settings.checks, ",")), "");
+    option("--seed", settings.seed, usual.seed);
+    option("--seeds", settings.seeds, usual.seeds);
+    option("--oracle", settings.oracle, usual.oracle);
+    option("--optimizer", settings.optimizer, usual.optimizer);
+    option("--iterations", settings.iterations, usual.iterations);
+    option("--torchbench", settings.torchbench_dir, usual.torchbench_dir);
+    option("--compile-mode", settings.compile_mode, usual.compile_mode);
+    option("--dynamic", settings.dynamic, usual.dynamic);
+    option("--export", settings.export_mode, usual.export_mode);
+    for (const auto& [flag, is_set] : {std::pair{"--channels-last", settings.channels_last},
+                                       {"--eval-mode", settings.eval_mode},
+                                       {"--train-mode", settings.train_mode},
+                                       {"--tf32", settings.tf32},
+                                       {"--freezing", settings.freezing},
+                                       {"--cudagraphs", settings.cudagraphs},
+                                       {"--fullgraph", settings.fullgraph}}) {
+      if (is_set) add(flag);
+    }
+    for (const std::string& setting : settings.inductor_options) option("--inductor-option", setting, "");
+    for (const std::string& preload : settings.preloads) option("--preload", preload, "");
+  }
+
+  // These choose the stack rather than the case, so only the run's own arguments have them.
+  void add_stack(const std::vector<std::string>& arguments) {
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      for (const std::string flag : {"--env", "--python"}) {
+        if (arguments[i] == flag && i + 1 < arguments.size()) option(flag.c_str(), arguments[i + 1], "");
+        if (arguments[i].starts_with(flag + "=")) add(arguments[i]);
+      }
+    }
+  }
+
+  [[nodiscard]] std::string joined() const { return text::shell_join(words_); }
+
+ private:
+  std::vector<std::string> words_{"assay", "run"};
+};
+
+}  // namespace
 
 std::string rerun_command(const Store& store, const CaseKey& key) {
-  return "assay run " + text::shell_join(rerun_arguments(key, store.settings(key)));
+  RunCommandLine command;
+  command.add(key.suite == kUnknown ? key.model : model_label(key));
+  if (key.dtype != kUnknown) command.option("--dtype", key.dtype, kDtypeAsBuilt);
+  command.option("--mode", key.mode, kUnknown);
+  command.option("-d", key.device, kUnknown);
+  command.add_settings(store.settings(key));
+  command.add_stack(store.info().arguments);
+  return command.joined();
 }
 
-std::string rerun_failures_command(const Store& store) {
-  return text::shell_join({"assay", "run", "--failed-in", store.folder().string()});
+std::string rerun_failures_command(const Store& store, const std::string& device) {
+  RunCommandLine command;
+  command.option("--failed-in", store.folder().string(), "");
+  command.option("-d", device, kUnknown);
+  command.add_settings(store.info().settings);
+  command.add_stack(store.info().arguments);
+  return command.joined();
+}
+
+std::string resume_command(const Store& store) {
+  return text::shell_join({"assay", "run", "--resume", "--out", store.folder().string()});
 }
 
 std::string explain_command(const Store& store, const std::string& cause_or_model) {

@@ -2,17 +2,15 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "app/triage/triaged_run.h"
 
 namespace assay {
 
-// The arguments of `assay run` that run one case again as it was run.
-std::vector<std::string> rerun_arguments(const CaseKey& key, const Settings& settings);
-
+// Both run with the settings that the run had.
 std::string rerun_command(const Store& store, const CaseKey& key);
-std::string rerun_failures_command(const Store& store);
+std::string rerun_failures_command(const Store& store, const std::string& device);
+std::string resume_command(const Store& store);
 std::string explain_command(const Store& store, const std::string& cause_or_model);
 // Empty for a cause with no findings to reproduce.
 std::string repro_command(const Store& store, const Cause& cause);

@@ -137,23 +137,29 @@ class MarkdownWriter {
     std::erase_if(models, [](const auto& entry) { return entry.second.failed == 0; });
     if (models.empty()) return;
     out_ << "## Cases\n\n";
-    write_dtypes(failed);
+    write_dtypes(failed, models);
     write_models(models);
   }
 
-  void write_dtypes(const std::vector<bool>& failed) {
-    std::map<std::string, std::pair<int, int>> counts;  // by dtype: failed and passed
+  void write_dtypes(const std::vector<bool>& failed, const std::map<std::string, ModelOutcomes>& models) {
+    struct DtypeCount {
+      int run = 0;
+      int failed = 0;
+      int passed = 0;  // by models that fail elsewhere
+    };
+    std::map<std::string, DtypeCount> counts;
     for (std::size_t i = 0; i < run_.cases.size(); ++i) {
-      auto& [fails, passes] = counts[shown_dtype(run_.cases[i])];
-      fails += failed[i] ? 1 : 0;
-      passes += !failed[i] && is_passing(run_.cases[i].status) ? 1 : 0;
+      const CaseResult& result = run_.cases[i];
+      DtypeCount& count = counts[shown_dtype(result)];
+      count.run += is_passing(result.status) || has_failed(result) ? 1 : 0;
+      count.failed += failed[i] ? 1 : 0;
+      count.passed += is_passing(result.status) && models.contains(model_label(result.key)) ? 1 : 0;
     }
     std::vector<std::string> failing;
     std::vector<std::string> passing;
     for (const auto& [dtype, count] : counts) {
-      if (count.first > 0)
-        failing.push_back(fmt::format("{} ({} of {})", dtype, count.first, count.first + count.second));
-      if (count.first == 0 && count.second > 0) passing.push_back(dtype);
+      if (count.failed > 0) failing.push_back(fmt::format("{} ({} of {})", dtype, count.failed, count.run));
+      if (count.failed == 0 && count.passed > 0) passing.push_back(dtype);
     }
     out_ << "Fails in " << markdown_text(in_words(failing)) << ".";
     if (!passing.empty()) out_ << " Passes in " << markdown_text(in_words(passing)) << ".";

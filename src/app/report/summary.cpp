@@ -79,6 +79,10 @@ class SummaryWriter {
                  run_.store.info().settings.weights != "random";
         },
         "random weights were used in {}");
+    if (run_.store.info().command == "run" &&
+        std::ranges::count(run_.cases, status::kNotRun, &CaseResult::status) > 0) {
+      plain_row("resume", resume_command(run_.store));
+    }
     plain_row("saved", run_.store.folder().string());
   }
 
@@ -99,7 +103,7 @@ class SummaryWriter {
     plain_row("repro", repro_command(run_.store, worst));
     plain_row("re-run", rerun_command(run_.store, run_.cases[worst.example].key));
     if (const auto failed = std::ranges::count_if(run_.cases, has_failed); failed > 1) {
-      plain_row("or all", rerun_failures_command(run_.store));
+      plain_row("or all", rerun_failures_command(run_.store, run_.cases[worst.example].key.device));
     }
   }
 

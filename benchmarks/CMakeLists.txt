@@ -1,0 +1,3 @@
+add_executable(make_large_run make_large_run.cpp)
+target_link_libraries(make_large_run PRIVATE assay_app)
+set_target_properties(make_large_run PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
