@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from supervision import FakeRuns
 
 
 class Assay:
@@ -58,3 +59,8 @@ def fake_python(tmp_path_factory):
     program.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, "-S", str(worker)])} "$@"\n')
     program.chmod(0o755)
     return program
+
+
+@pytest.fixture
+def fake(assay, fake_python):
+    return FakeRuns(assay, fake_python)

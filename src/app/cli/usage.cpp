@@ -21,7 +21,8 @@ std::vector<std::string> flags_of(const CLI::App& command) {
 
 std::vector<std::string> commands_of(const CLI::App& app) {
   std::vector<std::string> names;
-  for (const auto* command : app.get_subcommands({})) names.push_back(command->get_name());
+  for (const auto* command : app.get_subcommands([](const CLI::App* /*any*/) { return true; }))
+    names.push_back(command->get_name());
   return names;
 }
 

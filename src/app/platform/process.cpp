@@ -205,6 +205,8 @@ void Process::finish_input(std::string text) {
 
 void Process::kill() { state_->group.reset(); }
 
+bool Process::is_guarded() const { return state_->group.has_value(); }
+
 std::optional<Exit> Process::exit() const { return state_->exit; }
 
 bool Process::output_ended() const { return state_->ended[1]; }

@@ -58,6 +58,8 @@ class Process {
   void finish_input(std::string text);
   void kill();
 
+  // Its group is known and has not been killed.
+  [[nodiscard]] bool is_guarded() const;
   [[nodiscard]] std::optional<Exit> exit() const;
   [[nodiscard]] bool output_ended() const;
   // It has exited and what it wrote has been read.

@@ -59,6 +59,7 @@ std::optional<fs::path> find_program(const std::string& name, const fs::path& fo
 }
 
 std::optional<fs::path> find_program(const std::string& name) {
+  if (fs::path(name).has_parent_path()) return find_program(name, {});
   std::istringstream folders(environment_variable("PATH"));
   for (std::string folder; std::getline(folders, folder, ':');) {
     if (auto found = find_program(name, folder)) return found;

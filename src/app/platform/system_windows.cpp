@@ -28,6 +28,7 @@ std::optional<std::filesystem::path> find_program(const std::string& name,
 }
 
 std::optional<std::filesystem::path> find_program(const std::string& name) {
+  if (std::filesystem::path(name).has_parent_path()) return find_program(name, {});
   std::istringstream folders(environment_variable("PATH"));
   for (std::string folder; std::getline(folders, folder, ';');) {
     if (auto found = find_program(name, folder)) return found;

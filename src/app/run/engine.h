@@ -13,6 +13,10 @@
 
 namespace assay::run {
 
+// As the device of a case given to Engine's constructor: the accelerator if there is one, else the CPU.
+// Stack::device_bytes then says which. A case with no suite asks only for its device to be checked.
+inline constexpr const char* kAnyDevice = "any";
+
 struct EngineOptions {
   std::string python;             // see find_interpreter
   platform::Variables variables;  // --env
@@ -28,7 +32,9 @@ struct EngineOptions {
 struct Stack {
   std::map<std::string, std::string> environment;  // safe to store and to show
   std::string fingerprint;                         // changes with anything that could change a result
-  // For each "suite:name" that cannot be built, a line that says so, with the nearest valid name.
+  // By package, a hash of its files' names and sizes, then a colon, then one of their places and times.
+  std::map<std::string, std::string> files;
+  // For each model_label that cannot be built, a line that says so, with the nearest valid name.
   std::map<std::string, std::string> unknown_models;
   std::map<std::string, std::vector<std::int64_t>> device_bytes;  // by device type, then index
 };

@@ -19,15 +19,11 @@ std::optional<std::filesystem::path> python_beside_assay() {
 }  // namespace
 
 std::filesystem::path find_interpreter(const std::string& requested) {
-  const std::filesystem::path named =
-      requested.empty() ? platform::environment_variable("ASSAY_PYTHON") : requested;
+  const auto named = requested.empty() ? platform::environment_variable("ASSAY_PYTHON") : requested;
   if (!named.empty()) {
-    const auto found = named.has_parent_path()
-                           ? platform::find_program(named.filename().string(), named.parent_path())
-                           : platform::find_program(named.string());
-    if (found) return std::filesystem::absolute(*found);
+    if (const auto found = platform::find_program(named)) return std::filesystem::absolute(*found);
     throw UserError(fmt::format("{} '{}' is not a program that can be run",
-                                requested.empty() ? "ASSAY_PYTHON" : "--python", named.string()));
+                                requested.empty() ? "ASSAY_PYTHON" : "--python", named));
   }
   for (const auto& found :
        {python_beside_assay(), platform::find_program("python"), platform::find_program("python3")}) {

@@ -1,0 +1,82 @@
+"""Reads one job from standard input, does it and answers. The other end is src/app/run/worker.cpp."""
+
+import contextlib
+import ctypes
+import faulthandler
+import json
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from assay.errors import BadRequest
+from assay.worker.channel import Channel
+from assay.worker.preloads import import_preload
+
+# The share of its time after which a case writes its stack to the log, to show where it hangs.
+_STACK_DUMP_AT = 0.95
+
+
+def do_one(channel: Channel, warm_up_failure: Exception | None) -> NoReturn:
+    faulthandler.enable()
+    channel.send("ready")
+    line = sys.stdin.buffer.readline()
+    if not line:  # the supervisor is gone
+        os._exit(1)
+    job = json.loads(line)
+
+    def answer(event: str, **fields: Any) -> None:
+        _flush_output()  # the supervisor kills a worker that has answered
+        channel.send(event, **fields)
+
+    try:
+        if warm_up_failure:
+            raise warm_up_failure
+        work = _preflight if job["job"] == "preflight" else _case
+        answer("result", result=work(job, lambda phase: channel.send("phase", phase=phase)))
+    except BadRequest as error:
+        answer("bad_request", message=str(error))
+    except BaseException as error:
+        traceback.print_exc()
+        answer("failure", message=f"{type(error).__name__}: {error}")
+    os._exit(0)  # an orderly shutdown of PyTorch takes about a second
+
+
+def _preflight(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any]:
+    from assay.worker.preflight import preflight
+
+    return preflight(job, on_phase)
+
+
+def _case(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any]:
+    from assay.worker.case import run_case
+    from assay.worker.devices import select_device
+
+    os.environ.update(job["environment"])
+    faulthandler.dump_traceback_later(min(job["timeout"] * _STACK_DUMP_AT, 1e9))
+    for preload in job["request"]["settings"]["preloads"]:
+        on_phase("preload")
+        try:
+            import_preload(preload)
+        except BadRequest as error:  # it passed the pre-flight check, so this is no typing mistake
+            traceback.print_exc()
+            return {"status": "infra_error", "error": f"PreloadFailed: {error}"}
+    if job["device_index"] is not None:
+        select_device(job["device_index"])
+    return run_case(job["request"], on_phase) | {"peak_host_bytes": _peak_host_bytes()}
+
+
+def _peak_host_bytes() -> int:
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def _flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+    ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None).fflush(None)  # a kernel's printf

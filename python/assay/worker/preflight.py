@@ -1,0 +1,71 @@
+"""Checks what a run asks for and surveys the stack. The other end is src/app/run/preflight.cpp."""
+
+import ast
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from assay import models
+from assay.adapter.toolchain import compiler_name
+from assay.models.files import split_builder
+from assay.worker import devices, environment
+from assay.worker.sources import survey_files
+
+_MEMORY_IF_UNKNOWN = 1 << 60
+
+
+def preflight(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any]:
+    unknown_models = {
+        label: _unknown_model(model)
+        for label, model in job["models"].items()
+        if not models.is_known(model["suite"], model["name"], model["torchbench_dir"])
+    }
+    model_files = {
+        label: split_builder(model["name"])[0]
+        for label, model in job["models"].items()
+        if model["suite"] == "file"
+    }
+    on_phase("preload")
+    reply = survey_files(job["preloads"], job["import_preloads"], model_files, torch.ops.loaded_libraries)
+    on_phase("check")
+    reply |= {
+        "unknown": [],
+        "devices": {},
+        "unknown_models": unknown_models,
+        "environment": environment.describe_software(),
+        "compiler": compiler_name(),
+    }
+    if job["import_preloads"]:  # they may bring the device or the backend
+        _check_devices(job["devices"], reply)
+        backends = torch.compiler.list_backends(exclude_tags=())
+        reply["unknown"] += [
+            _unknown("backend", name, backends) for name in job["backends"] if name not in backends
+        ]
+    return reply
+
+
+def _check_devices(names: list[str], reply: dict[str, Any]) -> None:
+    for typed in names:
+        name = devices.default_device() if typed == "any" else typed
+        if not devices.is_device_type(name):
+            reply["unknown"].append(_unknown("device", name, devices.device_types()))
+            continue
+        properties = devices.examine_device(name)
+        reply["devices"][name] = [getattr(each, "total_memory", _MEMORY_IF_UNKNOWN) for each in properties]
+        reply["environment"] |= environment.describe_devices(name, properties)
+
+
+def _unknown_model(model: dict[str, str]) -> dict[str, Any]:
+    suite, name = model["suite"], model["name"]
+    if suite != "file":
+        hint = " (without --torchbench DIR)" if suite == "torchbench" and not model["torchbench_dir"] else ""
+        return _unknown(f"{suite} model{hint}", name, models.names(suite, model["torchbench_dir"]))
+    file, builder = split_builder(name)
+    definitions = ast.parse(file.read_bytes()).body
+    valid = [node.name for node in definitions if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    return _unknown(f"builder in {file.name}:", builder, valid)
+
+
+def _unknown(kind: str, typed: str, valid: list[str]) -> dict[str, Any]:
+    return {"kind": kind, "typed": typed, "valid": valid}

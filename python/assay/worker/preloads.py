@@ -1,0 +1,42 @@
+"""--preload."""
+
+import importlib
+import importlib.util
+import os
+import sys
+import traceback
+from pathlib import Path
+
+from assay.errors import BadRequest
+
+
+def import_preload(preload: str) -> None:
+    """Imports an absolute path, with its folder on the module path, or else a module by name."""
+    # Bytecode is checked by size and whole seconds, so it could hide a quick edit.
+    writes_no_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        if os.path.isabs(preload):
+            _import_file(Path(preload))
+        else:
+            sys.path.append(os.getcwd())
+            importlib.import_module(preload)
+    except (Exception, SystemExit) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == preload]
+        place = f"{preload}:{frames[-1].lineno}" if frames else preload
+        raise BadRequest(f"cannot import the preload {place}: {type(error).__name__}: {error}") from error
+    finally:
+        sys.dont_write_bytecode = writes_no_bytecode
+
+
+def _import_file(path: Path) -> None:
+    name = path.stem.replace(".", "_")
+    while name in sys.modules:
+        if getattr(sys.modules[name], "__file__", None) == str(path):
+            return
+        name += "_preload"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError("it is not a Python file")
+    sys.path.insert(0, str(path.parent))
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[name])

@@ -1,0 +1,69 @@
+#include "app/cluster/job_array.h"
+
+#include <fmt/format.h>
+#include <re2/re2.h>
+
+#include <cstdio>
+
+#include "app/formats/text_file.h"
+#include "app/platform/command.h"
+#include "core/user_error.h"
+
+namespace assay::cluster {
+namespace {
+
+constexpr double kSlurmCommandSeconds = 120;
+
+}  // namespace
+
+JobArray::JobArray(const std::string& script, const std::vector<int>& indices, const std::string& output,
+                   const std::vector<std::string>& sbatch_arguments) {
+  // Later flags win. Slurm must not requeue a task itself: two attempts would then share a folder.
+  platform::Command sbatch{.arguments = {"sbatch", "--job-name=assay"}};
+  sbatch.arguments.insert(sbatch.arguments.end(), sbatch_arguments.begin(), sbatch_arguments.end());
+  sbatch.arguments.insert(sbatch.arguments.end(), {"--parsable", "--no-requeue", "--output=" + output,
+                                                   fmt::format("--array={}", fmt::join(indices, ","))});
+  // The script may hold the values of --env, so it goes through a pipe and never into the run's folder.
+  const auto submitted =
+      platform::run_command(sbatch, {.timeout_seconds = kSlurmCommandSeconds, .input = script});
+  if (!submitted.succeeded() || !RE2::PartialMatch(submitted.output, R"((?m)^(\d+)(?:;|$))", &id_)) {
+    throw UserError(fmt::format("sbatch refused the job: {}", trimmed(submitted.errors)));
+  }
+  live_.insert(indices.begin(), indices.end());
+}
+
+JobArray::~JobArray() {
+  if (live_.empty()) return;
+  try {
+    const platform::Command scancel{.arguments = {"scancel", id_}};
+    if (platform::run_command(scancel, {.timeout_seconds = kSlurmCommandSeconds}).succeeded()) return;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "assay: %s\n", error.what());
+  }
+  std::fprintf(stderr, "assay: job %s may still be running; end it with scancel\n", id_.c_str());
+}
+
+std::vector<int> JobArray::newly_ended() {
+  const platform::Command squeue{
+      .arguments = {"squeue", "--noheader", "--array", "--format=%K", "--jobs=" + id_},
+      .environment = {{"SQUEUE_STATES", "PD,R,S,CF,CG,RQ,RH,RF,RS,SI,SO,ST,RD"}}};
+  const auto queue = platform::run_command(squeue, {.timeout_seconds = kSlurmCommandSeconds});
+  // Slurm forgets a job some minutes after its end.
+  if (!queue.succeeded() && queue.errors.find("Invalid job id") == std::string::npos) return {};
+  const auto lines = split_on(queue.output, "\n");
+  const std::set<std::string_view> queued(lines.begin(), lines.end());
+  std::vector<int> ended;
+  for (const int index : live_) {
+    if (!queued.contains(std::to_string(index))) ended.push_back(index);
+  }
+  for (const int index : ended) live_.erase(index);
+  return ended;
+}
+
+std::string sbatch_literal(const std::filesystem::path& path) {
+  auto text = path.string();
+  RE2::GlobalReplace(&text, "%", "%%");
+  return text;
+}
+
+}  // namespace assay::cluster

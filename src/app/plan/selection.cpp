@@ -1,0 +1,158 @@
+#include "app/plan/selection.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "app/formats/model_list.h"
+#include "app/formats/scenario.h"
+#include "app/formats/statuses.h"
+#include "app/formats/suite_config.h"
+#include "app/plan/names.h"
+#include "app/plan/suites.h"
+#include "app/store/store.h"
+#include "core/explain/explain.h"
+#include "core/user_error.h"
+
+namespace assay::plan {
+namespace {
+
+using Names = std::vector<std::string>;
+
+bool is_among(const std::string& name, const Names& names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+class Planner {
+ public:
+  Planner(const Selection& selection, const Settings& settings)
+      : selection_(selection),
+        settings_(settings),
+        dtypes_(checked_dtypes(selection.dtypes)),
+        modes_(checked_modes(selection.modes)),
+        filter_(selection.include, selection.exclude),
+        config_(selection.suite_config.empty() ? SuiteConfig() : SuiteConfig::read(selection.suite_config)) {
+    for (const auto& list : selection.suites) {
+      for (const auto suite : split_on(list, ",")) suites_.push_back(checked_suite(std::string(suite)));
+    }
+  }
+
+  Plan make() {
+    for (const auto& typed : selection_.models) name_model(typed, "", "");
+    for (const auto& path : selection_.list_files) {
+      const auto file = read_text_file(path);
+      const auto suite = scenario_of_file(path).suite;
+      for (const auto& listed : read_model_list(file))
+        name_model(listed.name, suite, file.place(listed.line) + ": ");
+      suites_only_qualify_ = true;
+    }
+    if (!selection_.failed_in.empty()) {
+      add_failures();
+      return plan_;
+    }
+    for (const auto& model : named_) add_scenarios(model);
+    for (const auto& suite : suites_only_qualify_ ? Names() : suites_) {
+      for (const auto& name : config_.models(suite).value_or(built_in_models(suite))) {
+        add_scenarios({.suite = suite, .model = name});
+      }
+    }
+    return plan_;
+  }
+
+ private:
+  [[nodiscard]] std::string only_suite() const { return suites_.size() == 1 ? suites_.front() : ""; }
+
+  void name_model(const std::string& typed, const std::string& suite_of_list, const std::string& place) {
+    CaseKey model = parse_model(typed);
+    suites_only_qualify_ = suites_only_qualify_ || model.suite.empty();
+    if (model.suite.empty()) model.suite = only_suite().empty() ? suite_of_list : only_suite();
+    if (model.suite.empty() && selection_.failed_in.empty()) {
+      throw UserError(
+          fmt::format("{0}'{1}' names no suite: write timm:{1}, torchbench:{1}, huggingface:{1} or "
+                      "FILE.py[:BUILDER], or give one --suite",
+                      place, typed));
+    }
+    plan_.named_models.insert(model_label(model));
+    named_.push_back(model);
+  }
+
+  // Once for each dtype and mode that `key` leaves open.
+  void add_scenarios(CaseKey key) {
+    const auto choices = [](const std::string& fixed, const Names& chosen, const std::string& usual) {
+      return !fixed.empty() ? Names{fixed} : chosen.empty() ? Names{usual} : chosen;
+    };
+    if (!selection_.device.empty()) key.device = selection_.device;
+    if (key.device.empty()) key.device = "cpu";
+    for (const auto& dtype : choices(key.dtype, dtypes_, key.suite == "file" ? kDtypeAsBuilt : "float32")) {
+      for (const auto& mode : choices(key.mode, modes_, "inference")) {
+        add({key.suite, key.model, dtype_on(dtype, key.device), mode, key.device});
+      }
+    }
+  }
+
+  void add(const CaseKey& key) {
+    if (!filter_.admits(key.model) || !keys_.insert(key).second) return;
+    Settings settings = settings_;
+    if (key.suite == "file") settings.model_file = absolute_model_file(key.model);
+    config_.apply(key, settings);
+    if (const auto list = config_.skipped_by(key, settings); !list.empty()) {
+      plan_.skipped[key] = fmt::format("The suite configuration lists it under {}.", list);
+    }
+    plan_.cases.push_back({.key = key, .settings = settings});
+  }
+
+  void add_failures() {
+    const auto is_wanted = [](const std::string& value, const Names& wanted) {
+      return value.empty() || wanted.empty() || is_among(value, wanted);
+    };
+    for (const auto& result : Store::open(selection_.failed_in).load()) {
+      CaseKey key = result.key;
+      for (auto* field : {&key.suite, &key.dtype, &key.mode, &key.device}) {
+        if (*field == kUnknown) field->clear();
+      }
+      const auto is_this = [&](const CaseKey& named) {
+        return named.model == key.model &&
+               (named.suite.empty() || key.suite.empty() || named.suite == key.suite);
+      };
+      if (!is_failing(result.status) || !is_wanted(key.suite, suites_) || !is_wanted(key.dtype, dtypes_) ||
+          !is_wanted(key.mode, modes_) || !(named_.empty() || std::ranges::any_of(named_, is_this))) {
+        continue;
+      }
+      if (key.suite.empty()) key.suite = only_suite();
+      if (key.suite.empty()) {
+        throw UserError(fmt::format("{} does not say which suite {} is in: give one --suite",
+                                    selection_.failed_in, key.model));
+      }
+      add_scenarios(key);
+    }
+  }
+
+  const Selection& selection_;
+  const Settings& settings_;
+  Names suites_;
+  Names dtypes_;
+  Names modes_;
+  NameFilter filter_;
+  SuiteConfig config_;
+  std::vector<CaseKey> named_;
+  bool suites_only_qualify_ = false;  // --suite says where bare names belong, and selects nothing itself
+  std::set<CaseKey> keys_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan make_plan(const Selection& selection, const Settings& settings) {
+  if (selection.names_nothing()) {
+    throw UserError("nothing selected: name a MODEL such as timm:resnet18 or my_model.py, or give --suite");
+  }
+  Plan plan = Planner(selection, settings).make();
+  if (plan.cases.empty()) {
+    throw UserError(selection.failed_in.empty()
+                        ? "nothing selected: -k and -x leave no model"
+                        : fmt::format("nothing selected: no chosen case failed in {}", selection.failed_in));
+  }
+  return plan;
+}
+
+}  // namespace assay::plan

@@ -1,0 +1,40 @@
+// From what the user selected to the cases of a run.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/results/case.h"
+
+namespace assay::plan {
+
+// As typed.
+struct Selection {
+  std::vector<std::string> models;
+  std::vector<std::string> suites;
+  std::vector<std::string> list_files;
+  std::vector<std::string> include;  // -k
+  std::vector<std::string> exclude;  // -x
+  std::vector<std::string> dtypes;
+  std::vector<std::string> modes;
+  std::string device;     // empty: the CPU
+  std::string failed_in;  // a run; the rest then only narrows its failures
+  std::string suite_config;
+
+  [[nodiscard]] bool names_nothing() const {
+    return models.empty() && suites.empty() && list_files.empty() && failed_in.empty();
+  }
+};
+
+struct Plan {
+  std::vector<CaseRequest> cases;
+  std::map<CaseKey, std::string> skipped;  // those of the cases that will not run, and why
+  std::set<std::string> named_models;      // the model_label of each that did not just come with its suite
+};
+
+// Throws UserError for bad input, and when nothing is selected.
+Plan make_plan(const Selection& selection, const Settings& settings);
+
+}  // namespace assay::plan

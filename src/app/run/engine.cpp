@@ -1,0 +1,177 @@
+#include "app/run/engine.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <utility>
+
+#include "app/platform/interrupt.h"
+#include "app/platform/system.h"
+#include "app/run/cache.h"
+#include "app/run/interpreter.h"
+#include "app/run/preflight.h"
+#include "app/run/running_case.h"
+#include "app/run/timings.h"
+#include "app/run/worker_variables.h"
+#include "core/explain/explain.h"
+#include "core/user_error.h"
+
+namespace assay::run {
+namespace {
+
+// The cache of a process that does not know its stack yet. It compiles no case.
+constexpr const char* kBeforeFingerprint = "start-up";
+
+int job_count(const EngineOptions& options) {
+  return options.jobs > 0 ? options.jobs : platform::usable_cores();
+}
+
+std::string warm_up_for(const std::vector<CaseRequest>& cases, const Cache& cache) {
+  std::set<std::string> suites;
+  std::set<std::string> compiled_devices;
+  for (const auto& [key, settings, evidence_dir] : cases) {
+    suites.insert(key.suite);
+    const bool compiles = !key.suite.empty() && settings.checks != std::vector<std::string>{"ops"};
+    if (compiles && settings.backend == "inductor") compiled_devices.insert(key.device);
+  }
+  return json_line({{"suites", suites},
+                    {"inductor_devices", compiled_devices},
+                    {"toolchains", cache.toolchains().string()}});
+}
+
+std::vector<DeviceRoom> device_room(const Stack& stack, const std::vector<int>& chosen) {
+  std::vector<DeviceRoom> devices;
+  for (const auto& [type, sizes] : stack.device_bytes) {
+    const auto count = static_cast<int>(sizes.size());
+    for (const int index : chosen) {
+      if (count == 0 || index < count) continue;
+      throw UserError(fmt::format("--device-index {} is out of range: there {} {}, counted from 0", index,
+                                  count == 1 ? "is" : "are", counted(count, "visible " + type + " device")));
+    }
+    for (int index = 0; index < count; ++index) {
+      if (!chosen.empty() && std::ranges::find(chosen, index) == chosen.end()) continue;
+      devices.push_back({.type = type, .index = index, .bytes = sizes[index]});
+    }
+  }
+  return devices;
+}
+
+}  // namespace
+
+struct Engine::Parts {
+  Parts(const EngineOptions& chosen, const std::vector<CaseRequest>& cases)
+      : options(chosen),
+        redactor(chosen.variables, platform::environment()),
+        cache(chosen.cache_dir, chosen.cold) {
+    const int jobs = std::clamp(static_cast<int>(cases.size()), 1, job_count(options));
+    WorkerSetup setup{.python = find_interpreter(options.python),
+                      .variables = cache.variables(kBeforeFingerprint),
+                      .warm_up = warm_up_for(cases, cache)};
+    setup.variables.merge(worker_variables(options.variables, jobs));
+
+    Preflight preflight;
+    if (!options.spawn && platform::can_fork()) {
+      launcher = forking_launcher(loop, setup);
+      preflight = run_preflight(loop, *launcher, setup, options, cases);
+    }
+    // Some libraries touch the device as they are imported, and then no fork can use it.
+    if (!preflight.stack) {
+      const auto fork_failure = preflight.failure;
+      launcher = spawning_launcher(setup);
+      preflight = run_preflight(loop, *launcher, setup, options, cases);
+      if (!preflight.stack) throw UserError(preflight.failure);
+      if (!fork_failure.empty()) {
+        fmt::print(stderr, "assay: starting each worker afresh, since a forked one failed: {}\n",
+                   fork_failure);
+      }
+    }
+    stack = std::move(*preflight.stack);
+    devices = device_room(stack, options.device_indices);
+  }
+
+  [[nodiscard]] Attempt attempt_at(const CaseRequest& request, const Admission& admission,
+                                   const std::filesystem::path& folder) const {
+    const auto model_file = stack.environment.find(model_file_key(request.key));
+    Attempt attempt{.request = request,
+                    .run_folder = folder,
+                    .variables = cache.variables(
+                        stack.fingerprint, model_file == stack.environment.end() ? "" : model_file->second),
+                    .timeout_seconds = options.timeout_seconds,
+                    .is_retry = admission.is_retry};
+    if (admission.device_index && stack.device_bytes.at(request.key.device).size() > 1) {
+      auto mask = device_variables(options.variables, request.key.device, *admission.device_index);
+      if (mask.empty()) attempt.device_index = admission.device_index;
+      attempt.variables.merge(mask);
+    }
+    return attempt;
+  }
+
+  EngineOptions options;
+  Redactor redactor;
+  Cache cache;
+  platform::EventLoop loop;
+  std::unique_ptr<Launcher> launcher;
+  Stack stack;
+  std::vector<DeviceRoom> devices;
+};
+
+Engine::Engine(const EngineOptions& options, const std::vector<CaseRequest>& cases) {
+  platform::catch_interrupts();
+  parts_ = std::make_unique<Parts>(options, cases);
+}
+
+Engine::~Engine() = default;
+
+const Stack& Engine::stack() const { return parts_->stack; }
+
+void Engine::run(const std::vector<CaseRequest>& cases, const std::filesystem::path& folder,
+                 const std::vector<Listener*>& listeners) {
+  Timings timings(parts_->cache.timings());
+  std::vector<Demand> demands;
+  demands.reserve(cases.size());
+  for (const auto& request : cases) demands.push_back(timings.demand(request));
+  Scheduler scheduler(std::move(demands), {.jobs = job_count(parts_->options),
+                                           .host_bytes = platform::available_memory_bytes(),
+                                           .devices = parts_->devices});
+  const auto tell = [&](auto event, const auto&... facts) {
+    for (Listener* listener : listeners) (listener->*event)(facts...);
+  };
+  const auto conclude = [&](std::size_t id, RunningCase& ended) {
+    const CaseResult result = ended.finish();
+    if (scheduler.release(id) && ended.may_have_lacked_memory(result)) {
+      scheduler.retry_alone(id);
+      tell(&Listener::on_retry, result.key);
+      return;
+    }
+    if (const auto mistake = ended.bad_request()) tell(&Listener::on_bad_request, result.key, *mistake);
+    timings.record(cases[id], result);
+    tell(&Listener::on_finish, result);
+  };
+
+  std::map<std::size_t, RunningCase> running;
+  while (!scheduler.done()) {
+    while (const auto admission = scheduler.admit()) {
+      const CaseRequest& request = cases[admission->id];
+      running.try_emplace(admission->id, parts_->attempt_at(request, *admission, folder), parts_->loop,
+                          *parts_->launcher, parts_->redactor);
+      tell(&Listener::on_start, request.key);
+    }
+    parts_->loop.wait();
+    parts_->launcher->tend();
+    // First, because a scheduler that stops a job signals its workers too, and that is no crash of theirs.
+    platform::throw_if_interrupted();
+    for (auto entry = running.begin(); entry != running.end();) {
+      auto& [id, one] = *entry;
+      if (const auto phase = one.new_phase()) tell(&Listener::on_phase, cases[id].key, *phase);
+      const bool ended = one.poll();
+      if (ended) conclude(id, one);
+      entry = ended ? running.erase(entry) : std::next(entry);
+    }
+    tell(&Listener::on_tick);
+  }
+  timings.save();
+}
+
+}  // namespace assay::run

@@ -1,0 +1,59 @@
+#include "app/run/fingerprint.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "app/text/digest.h"
+
+namespace assay::run {
+namespace {
+
+std::string digest_in_any_order(std::vector<std::string> lines) {
+  std::ranges::sort(lines);
+  return text::digest(fmt::format("{}", fmt::join(lines, "\n")));
+}
+
+}  // namespace
+
+std::string listing_digest(const std::vector<std::string>& paths) {
+  namespace fs = std::filesystem;
+  std::vector<std::string> sizes;
+  std::vector<std::string> times;
+  std::error_code unreadable;
+  for (const auto& root : paths) {
+    const auto add = [&](const fs::directory_entry& file) {
+      if (!file.is_regular_file(unreadable)) return;
+      const auto path = file.path().generic_string();
+      sizes.push_back(fmt::format("{} {}", path.substr(root.size()), file.file_size(unreadable)));
+      times.push_back(
+          fmt::format("{} {}", path, file.last_write_time(unreadable).time_since_epoch().count()));
+    };
+    add(fs::directory_entry(root, unreadable));
+    fs::recursive_directory_iterator entry(root, fs::directory_options::skip_permission_denied, unreadable);
+    for (; entry != fs::end(entry); entry.increment(unreadable)) {
+      if (entry->path().filename() == "__pycache__") entry.disable_recursion_pending();
+      add(*entry);
+    }
+  }
+  return fmt::format("{}:{}", digest_in_any_order(std::move(sizes)), digest_in_any_order(std::move(times)));
+}
+
+std::string portable_part(const std::string& listing_digest) {
+  return listing_digest.substr(0, listing_digest.find(':'));
+}
+
+std::string content_digest(const std::vector<std::string>& files) {
+  std::vector<std::string> digests;
+  for (const std::filesystem::path file : files) {
+    std::ostringstream bytes;
+    bytes << std::ifstream(file, std::ios::binary).rdbuf();
+    digests.push_back(file.filename().string() + text::digest(bytes.str()));
+  }
+  return digest_in_any_order(std::move(digests));
+}
+
+}  // namespace assay::run

@@ -1,0 +1,124 @@
+#include "app/run/running_case.h"
+
+#include <fmt/core.h>
+#include <re2/re2.h>
+
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "app/platform/system.h"
+#include "core/explain/explain.h"
+#include "core/user_error.h"
+
+namespace assay::run {
+namespace {
+
+// Also clears the evidence of an earlier attempt.
+Json case_job(const Attempt& attempt) {
+  CaseRequest request = attempt.request;
+  const auto evidence = std::filesystem::absolute(attempt.run_folder / evidence_path_of(request.key));
+  std::filesystem::remove_all(evidence);
+  std::filesystem::create_directories(evidence);
+  request.evidence_dir = evidence.string();
+  return {{"job", "case"},
+          {"request", request},
+          {"environment", attempt.variables},
+          {"device_index", attempt.device_index ? Json(*attempt.device_index) : Json()},
+          {"timeout", attempt.timeout_seconds}};
+}
+
+bool tells_of_a_full_disk(const std::string& error) {
+  static const RE2 kFull(
+      "No space left on device|Disk quota exceeded|File too large|not enough space on the disk");
+  return RE2::PartialMatch(error, kFull);
+}
+
+void redact_result(CaseResult& result, const Redactor& redactor) {
+  result.error = redactor.redact(result.error);
+  for (auto& note : result.notes) note = redactor.redact(note);
+  for (auto& unchecked : result.unchecked) unchecked.why = redactor.redact(unchecked.why);
+  for (auto& finding : result.findings) finding.reason = redactor.redact(finding.reason);
+}
+
+}  // namespace
+
+RunningCase::RunningCase(Attempt attempt, platform::EventLoop& loop, Launcher& launcher,
+                         const Redactor& redactor)
+    : attempt_(std::move(attempt)),
+      redactor_(redactor),
+      earlier_memory_kills_(platform::out_of_memory_kills()),
+      log_(attempt_.run_folder / log_path_of(attempt_.request.key), redactor, attempt_.is_retry),
+      worker_(loop, launcher, case_job(attempt_), [this](std::string_view text) { log_.add(text); }) {
+  log_.add(
+      fmt::format("[assay: {}{}]\n", case_label(attempt_.request.key), attempt_.is_retry ? ", alone" : ""));
+}
+
+std::optional<std::string> RunningCase::new_phase() {
+  if (worker_.phase() == reported_phase_) return std::nullopt;
+  return reported_phase_ = worker_.phase();
+}
+
+CaseResult RunningCase::finish() {
+  CaseResult result = outcome();
+  result.key = attempt_.request.key;
+  result.seconds = worker_.seconds();
+  if (attempt_.is_retry)
+    result.notes.emplace_back("Run again alone, after it was short of memory beside others.");
+  redact_result(result, redactor_);
+
+  result.log = log_path_of(result.key);
+  log_.add(fmt::format("\n[assay: {}{}{}]\n", result.status, result.error.empty() ? "" : ": ", result.error));
+  log_.close();
+  std::error_code has_evidence;
+  std::filesystem::remove(attempt_.run_folder / evidence_path_of(result.key), has_evidence);
+  result.evidence_dir = has_evidence ? evidence_path_of(result.key) : "";
+
+  if (tells_of_a_full_disk(result.error)) {
+    throw UserError(fmt::format("a disk is full, as {} shows", (attempt_.run_folder / result.log).string()));
+  }
+  return result;
+}
+
+bool RunningCase::may_have_lacked_memory(const CaseResult& result) const {
+  return result.status == status::kOutOfMemory || was_killed();
+}
+
+std::optional<std::string> RunningCase::bad_request() const {
+  const auto& message = worker_.bad_request();
+  return message ? std::optional(redactor_.redact(*message)) : std::nullopt;
+}
+
+bool RunningCase::was_killed() const {
+  const bool by_assay =
+      worker_.result() != nullptr || worker_.bad_request() || worker_.failure() || worker_.timed_out();
+  return !by_assay && platform::was_killed_outright(worker_.exit());
+}
+
+CaseResult RunningCase::outcome() const {
+  if (const Json* answer = worker_.result()) {
+    try {
+      auto result = answer->get<CaseResult>();
+      if (result.status != status::kNotRun) return result;
+      return {.status = status::kInfraError, .error = "BadResult: it has no status"};
+    } catch (const std::exception& error) {
+      return {.status = status::kInfraError, .error = fmt::format("BadResult: {}", error.what())};
+    }
+  }
+  if (const auto& mistake = worker_.bad_request()) {
+    return {.status = status::kModelFailToLoad, .error = "BadRequest: " + *mistake};
+  }
+  if (const auto& error = worker_.failure()) return {.status = status::kInfraError, .error = *error};
+
+  const auto when = worker_.phase().empty() ? "" : fmt::format(" in the {} phase", worker_.phase());
+  if (worker_.timed_out()) {
+    return {.status = status::kTimeout,
+            .error = fmt::format("Timeout: still running{} after {} s", when, attempt_.timeout_seconds)};
+  }
+  if (was_killed() && platform::out_of_memory_kills() > earlier_memory_kills_) {
+    return {.status = status::kOutOfMemory, .error = "OutOfMemory: the system killed the worker" + when};
+  }
+  return {.status = status::kInfraError,
+          .error = fmt::format("WorkerDied: the worker {}{}", platform::describe(worker_.exit()), when)};
+}
+
+}  // namespace assay::run

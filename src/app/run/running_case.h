@@ -1,0 +1,51 @@
+// One attempt at one case, which ends with a status and a log whatever its worker does.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "app/run/case_log.h"
+#include "app/run/worker.h"
+#include "core/results/case_result.h"
+
+namespace assay::run {
+
+struct Attempt {
+  CaseRequest request;
+  std::filesystem::path run_folder;
+  platform::Variables variables;    // on top of those the worker started with
+  std::optional<int> device_index;  // for a device that no variable selects
+  double timeout_seconds = 0;
+  bool is_retry = false;
+};
+
+class RunningCase {
+ public:
+  RunningCase(Attempt attempt, platform::EventLoop& loop, Launcher& launcher, const Redactor& redactor);
+
+  // Whether it has ended.
+  bool poll() { return worker_.poll(attempt_.timeout_seconds); }
+  // The phase it is in, once.
+  std::optional<std::string> new_phase();
+
+  // Closes the log. Throws UserError if the case failed because a disk is full: that is no result.
+  CaseResult finish();
+  // The kernel gives no reason for a kill, so any may have been for memory.
+  [[nodiscard]] bool may_have_lacked_memory(const CaseResult& result) const;
+  [[nodiscard]] std::optional<std::string> bad_request() const;
+
+ private:
+  [[nodiscard]] CaseResult outcome() const;
+  [[nodiscard]] bool was_killed() const;
+
+  Attempt attempt_;
+  const Redactor& redactor_;
+  std::int64_t earlier_memory_kills_;
+  std::string reported_phase_;
+  CaseLog log_;
+  Worker worker_;
+};
+
+}  // namespace assay::run

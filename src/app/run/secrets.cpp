@@ -1,0 +1,105 @@
+#include "app/run/secrets.h"
+
+#include <fmt/core.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+
+#include "app/text/digest.h"
+
+namespace assay::run {
+namespace {
+
+constexpr std::string_view kWithheldPrefix = "<withheld:";
+constexpr std::size_t kShortestSecret = 6;
+// Enough to tell two values apart, and too few to confirm a guessed password.
+constexpr std::size_t kWithheldDigits = 8;
+
+bool is_named_like_a_secret(const std::string& name) {
+  static const RE2 kSecretName(
+      "(?i)TOKEN(?:$|[^I])|SECRET|PASSW|PASSPHRASE|CREDENTIAL|APIKEY|COOKIE|(?:^|_)(?:KEY|PASS|PAT|AUTH|JWT)("
+      "?:$|_)|_PWD$");
+  return RE2::PartialMatch(name, kSecretName);
+}
+
+// The password in a URL, or its user when there is none, as a token is often given.
+std::string url_credential(const std::string& value) {
+  static const RE2 kUserInfo(R"(://(?:[^/@:\s]*:)?([^/@\s]+)@)");
+  std::string credential;
+  RE2::PartialMatch(value, kUserInfo, &credential);
+  return credential;
+}
+
+}  // namespace
+
+bool is_allow_listed(const std::string& name, const std::string& value) {
+  static const RE2 kNumerics(
+      "(?:TORCHINDUCTOR|TORCHDYNAMO|TRITON|ATEN|OMP|MKL|MKLDNN|ONEDNN|DNNL|KMP|CUBLAS|CUBLASLT|CUDNN|MIOPEN|"
+      "TORCH_(?:ALLOW|BLAS|COMPILE|CUDA|CUDNN|LINALG|MKLDNN|XPU)|PYTORCH_(?:ALLOC|CUDA|ENABLE|HIP|MPS|NO|"
+      "TUNABLEOP|XPU))_\\w+|NVIDIA_TF32_OVERRIDE|CUDA_LAUNCH_BLOCKING|CUDA_MODULE_LOADING|CXX|CC|LD_PRELOAD|"
+      "ONEAPI_DEVICE_SELECTOR|ZE_FLAT_DEVICE_HIERARCHY|PYTHONHASHSEED");
+  return RE2::FullMatch(name, kNumerics) && !is_named_like_a_secret(name) && url_credential(value).empty();
+}
+
+std::string recorded_value(const std::string& name, const std::string& value) {
+  if (is_allow_listed(name, value)) return value;
+  return fmt::format("{}{}>", kWithheldPrefix, text::digest(name + value).substr(0, kWithheldDigits));
+}
+
+bool is_withheld(std::string_view recorded) { return recorded.starts_with(kWithheldPrefix); }
+
+std::vector<std::string> recorded_arguments(std::vector<std::string> arguments) {
+  constexpr std::string_view kJoined = "--env=";
+  bool follows_flag = false;
+  for (auto& argument : arguments) {
+    if (follows_flag || argument.starts_with(kJoined)) {
+      const std::size_t name = follows_flag ? 0 : kJoined.size();
+      if (const auto equals = argument.find('=', name); equals != std::string::npos) {
+        argument = argument.substr(0, equals + 1) +
+                   recorded_value(argument.substr(name, equals - name), argument.substr(equals + 1));
+      }
+    }
+    follows_flag = argument == "--env";
+  }
+  return arguments;
+}
+
+Redactor::Redactor(const platform::Variables& given, const platform::Variables& inherited) {
+  for (const auto& [name, value] : inherited) {
+    add(name, is_named_like_a_secret(name) ? value : url_credential(value));
+  }
+  for (const auto& [name, value] : given) {
+    if (is_allow_listed(name, value)) continue;
+    add(name, value);
+    add(name, url_credential(value));
+  }
+}
+
+void Redactor::add(const std::string& name, const std::string& secret) {
+  if (secret.size() >= kShortestSecret) labels_[secret] = fmt::format("<{}>", name);
+}
+
+std::string Redactor::redact(std::string text) const {
+  for (const auto& [secret, label] : labels_) {
+    std::string clean;
+    std::size_t from = 0;
+    for (auto at = text.find(secret); at != std::string::npos; at = text.find(secret, from)) {
+      clean.append(text, from, at - from).append(label);
+      from = at + secret.size();
+    }
+    if (from > 0) text = clean.append(text, from);
+  }
+  return text;
+}
+
+std::size_t Redactor::undecided_suffix(std::string_view text) const {
+  std::size_t longest = 0;
+  for (const auto& [secret, label] : labels_) {
+    for (std::size_t size = std::min(text.size(), secret.size() - 1); size > longest; --size) {
+      if (secret.starts_with(text.substr(text.size() - size))) longest = size;
+    }
+  }
+  return longest;
+}
+
+}  // namespace assay::run
