@@ -42,7 +42,7 @@ def inputs(request: Request, seed: int, batch_size: int) -> Inputs | None:
 
 def is_known(argument: str) -> bool:
     """False only when the file or its builder is certainly missing."""
-    path, name = _split(argument)
+    path, name = split_builder(argument)
     if not path.is_file():
         return False
     try:
@@ -53,13 +53,13 @@ def is_known(argument: str) -> bool:
     return name in bound or bool({"globals", "__getattr__"} & set(bound)) or "import *" in source
 
 
-def _split(argument: str) -> tuple[Path, str]:
+def split_builder(argument: str) -> tuple[Path, str]:
     file, colon, name = argument.rpartition(":")
     return (Path(file), name) if colon and name.isidentifier() else (Path(argument), "build")
 
 
 def _builder(request: Request) -> Callable[..., Any]:
-    path, name = _split(request.model_file or request.model)
+    path, name = split_builder(request.model_file or request.model)
     if not path.is_file():
         raise BadRequest(f"no such model file: {path}")
     module = _import(path.resolve())
