@@ -1,4 +1,4 @@
-"""Stands in for `python` as a worker. The worker's own code runs, with no PyTorch, on cases that only pretend.
+"""Stands in for `python` as a worker: its own code runs, with no PyTorch, on cases that only pretend.
 
 A suite model's name says what its case does: see BEHAVIOURS. Any other name passes, unless it starts with
 "unknown". A model file may define `result(request)`, which returns the case's result.

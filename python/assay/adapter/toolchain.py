@@ -56,7 +56,7 @@ def probe_instruction_sets() -> None:
 
 
 def build_in_background() -> None:
-    """On first use, builds the probes side by side and then the header, while imports and eager steps go on."""
+    """On first use, builds the probes side by side and then the header, while other work goes on."""
     if any(Path(codecache._HEADER_DIR).glob("*.?ch")) or os.fork():
         return
     try:
@@ -84,7 +84,7 @@ def _compiling_into_toolchain() -> Iterator[None]:
 
 
 def _remembered_by_stack(precompile: Callable[..., str]) -> Callable[..., str]:
-    """To name a header, each process preprocesses it again. The stack's fingerprint covers all that it reads."""
+    """Each process preprocesses a header again to name it, though within one stack the name is fixed."""
 
     @functools.wraps(precompile)
     def remembered(header: str, command_line: str, **options: Any) -> str:
