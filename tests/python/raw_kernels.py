@@ -3,8 +3,9 @@
 import json
 
 import torch
-from assay import _native
 from torch.utils.dlpack import to_dlpack
+
+from assay import _native
 
 FLOAT8 = [torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, torch.float8_e5m2fnuz]
 FLOATS = [torch.float64, torch.float32, torch.float16, torch.bfloat16, *FLOAT8]

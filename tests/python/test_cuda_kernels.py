@@ -3,6 +3,7 @@
 import pytest
 import raw_kernels as raw
 import torch
+
 from assay import _native
 
 pytestmark = pytest.mark.skipif(

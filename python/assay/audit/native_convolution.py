@@ -15,6 +15,8 @@ from assay import _native
 
 Sizes = Sequence[int]
 
+_UNSUPPORTED: NotImplementedType = NotImplemented
+
 
 def is_faster(args: Sequence[Any]) -> bool:
     """Whether the native kernel beats PyTorch's, given the arguments of either op."""
@@ -43,7 +45,7 @@ def convolution(
     groups: int,
 ) -> Tensor | NotImplementedType:
     if not _supported(input, weight, bias, transposed):
-        return NotImplemented
+        return _UNSUPPORTED
     stride, padding, dilation = _pairs(input, stride, padding, dilation)
     images, kernel = _as_2d(input), _as_2d(weight)
     extents = [
@@ -51,7 +53,7 @@ def convolution(
         for i in range(2)
     ]
     if min(extents) < 1:
-        return NotImplemented
+        return _UNSUPPORTED
     output = _empty([input.shape[0], weight.shape[0], *extents[4 - input.dim() :]], input, weight)
     _native.Convolution(stride, padding, dilation, groups).forward(
         to_dlpack(images),
@@ -78,7 +80,7 @@ def convolution_backward(
 ) -> tuple[Tensor | None, Tensor | None, Tensor | None] | NotImplementedType:
     # The kernel can spread an infinity or a NaN to gradients that PyTorch leaves finite.
     if not _supported(input, weight, grad_output, transposed) or not weight.sum().isfinite():
-        return NotImplemented
+        return _UNSUPPORTED
     how = _native.Convolution(*_pairs(input, stride, padding, dilation), groups)
 
     def gradient(kernel: Any, of: Tensor, other: Tensor) -> Tensor:
@@ -88,7 +90,7 @@ def convolution_backward(
 
     grad_weight = gradient(how.weight_gradient, weight, input) if output_mask[1] else None
     if grad_weight is not None and not grad_weight.sum().isfinite():
-        return NotImplemented
+        return _UNSUPPORTED
     grad_input = gradient(how.input_gradient, input, weight) if output_mask[0] else None
     grad_bias = grad_output.sum([0, *range(2, input.dim())]) if output_mask[2] else None
     return grad_input, grad_weight, grad_bias

@@ -10,17 +10,18 @@ ASSAY_FORMULA Mask is_zero(Real x) { return x == splat(0); }
 ASSAY_FORMULA Mask same_value(Real a, Real b) { return Or(a == b, And(IsNaN(a), IsNaN(b))); }
 ASSAY_FORMULA Real one_if(Mask mask) { return IfThenElseZero(mask, splat(1)); }
 
+// The power of two that the format's ulp is a fixed fraction of.
 ASSAY_FORMULA Real binade(Real magnitude, const FormatTerms& format) {
   return power_of_two_below(Max(magnitude, splat(format.min_normal)));
 }
 
-ASSAY_FORMULA Real half_ulp(Real magnitude, const FormatTerms& format) {
-  return binade(magnitude, format) * splat(format.half_ulp_of_one);
+ASSAY_FORMULA Real round_magnitude(Real magnitude, const FormatTerms& format) {
+  const Real shift = Min(binade(magnitude, format) * splat(format.rounder), splat(0x1p1022));
+  return (magnitude + shift) - shift;
 }
 
 ASSAY_FORMULA Real round_to_format(Real x, const FormatTerms& format) {
-  const Real shift = Min(binade(Abs(x), format) * splat(format.rounder), splat(0x1p1022));
-  return CopySign((Abs(x) + shift) - shift, x);
+  return CopySign(round_magnitude(Abs(x), format), x);
 }
 
 // The two halves of the key enter at different stages, so one seed's draws are no reordering of another's.
@@ -34,22 +35,22 @@ ASSAY_FORMULA Word hash_offset(Word offset, std::uint64_t key) {
 // `draw` is hash_offset's result, read as a signed integer.
 ASSAY_FORMULA Real add_noise(Real x, Real draw, const NoiseTerms& terms) {
   const Noise& noise = terms.noise;
-  const Real u = MulAdd(draw, splat(0x1p-31), splat(0x1p-32));
+  const Real push = MulAdd(draw, splat(terms.push_per_draw), splat(terms.push_per_draw / 2));
   const Real inherited = MulAdd(splat(noise.relative), Abs(x), splat(noise.absolute));
-  const Real reach = MulAdd(splat(noise.ulps), half_ulp(Abs(x), terms.format), inherited);
-  Real y = MulAdd(splat(noise.amplitude) * u, reach, x);
-  if (noise.absolute == 0) {
-    const Real along_x = y * CopySign(splat(1), x);
-    y = CopySign(IfThenElseZero(And(along_x > splat(0), Abs(x) > splat(0)), along_x), x);
-  }
-  if (noise.keep_exact) y = IfThenElse(round_to_format(x, terms.format) == x, x, y);
+  const Real reach = MulAdd(splat(terms.reach_per_binade), binade(Abs(x), terms.format), inherited);
+  Real y = MulAdd(push, reach, x);
+  // x * y could underflow, so y meets only x's sign.
+  if (noise.absolute == 0)
+    y = IfThenElse(And(y * CopySign(splat(1), x) > splat(0), Abs(x) > splat(0)), y, x * splat(0));
+  if (noise.keep_exact) y = IfThenElse(round_magnitude(Abs(x), terms.format) == Abs(x), x, y);
   return y;
 }
 
 ASSAY_FORMULA Real perturbed(Real x, Real draw, const NoiseTerms& terms) {
   const Real y = terms.noise.round ? round_to_format(x, terms.format) : add_noise(x, draw, terms);
-  const Real limited = IfThenElse(Abs(y) < splat(terms.format.overflow), y, CopySign(splat(INFINITY), y));
-  return IfThenElse(is_finite(x), limited, x);
+  const Mask in_range = Abs(y) < splat(terms.format.overflow);  // never, if x is not finite
+  if (all_of(in_range)) return y;
+  return IfThenElse(is_finite(x), IfThenElse(in_range, y, CopySign(splat(INFINITY), y)), x);
 }
 
 ASSAY_FORMULA Real widened_spread(Real spread, Real lane, Real exact, double weight) {
@@ -58,25 +59,14 @@ ASSAY_FORMULA Real widened_spread(Real spread, Real lane, Real exact, double wei
   return IfThenElse(AndNot(same_value(lane, exact), distance > spread), distance, spread);
 }
 
-// The two parts of an element's own error.
-struct OwnError {
-  Real half_ulp;
-  Real inherited;
-};
-
-ASSAY_FORMULA OwnError own_error(Real exact, const EnvelopeTerms& terms) {
-  return {half_ulp(Abs(exact), terms.format),
-          MulAdd(splat(terms.envelope.relative), Abs(exact), splat(terms.envelope.absolute))};
-}
-
 // 1 / sigma. The terms are scaled before they are squared, which would otherwise overflow or vanish for
 // float64 results. `floor` is at least kSmallestSigma.
 ASSAY_FORMULA Real inverse_sigma(Real exact, Real spread, Real floor, const EnvelopeTerms& terms) {
-  const OwnError own = own_error(exact, terms);
-  const Real rounding = own.half_ulp * splat(terms.rounding_deviation);
-  const Real scale = scale_to_small(Max(Max(rounding, own.inherited), Max(spread, floor)));
+  const Real rounding = binade(Abs(exact), terms.format) * splat(terms.deviation_per_binade);
+  const Real inherited = MulAdd(splat(terms.envelope.relative), Abs(exact), splat(terms.envelope.absolute));
+  const Real scale = scale_to_small(Max(Max(rounding, inherited), Max(spread, floor)));
   const Real a = rounding * scale;
-  const Real b = own.inherited * scale;
+  const Real b = inherited * scale;
   const Real c = spread * scale;
   const Real d = floor * scale;
   return scale * inverse_root(MulAdd(a, a, MulAdd(b, b, MulAdd(c, c, d * d))));
@@ -127,9 +117,8 @@ ASSAY_FORMULA Real tally_finite(Real observed, Real exact, Real per_sigma, const
   tally.worst = Max(tally.worst, z);
   tally.outliers = tally.outliers + one_if(z > splat(terms.envelope.outlier));
 
-  const OwnError own = own_error(exact, terms);
-  const Real slack =
-      MulAdd(splat(terms.envelope.slack), own.inherited, splat(terms.rounding_slack) * own.half_ulp);
+  const Real slack = MulAdd(binade(Abs(exact), terms.format), splat(terms.slack_per_binade),
+                            MulAdd(Abs(exact), splat(terms.relative_slack), splat(terms.absolute_slack)));
   const Real excess = Max(Abs(error) - slack, splat(0));
   const Real bias = CopySign(Min(excess * per_sigma, splat(terms.envelope.clip)), error);
   const Real counts = one_if(Abs(exact) > splat(0));
@@ -143,7 +132,7 @@ ASSAY_FORMULA Real tally_finite(Real observed, Real exact, Real per_sigma, const
 ASSAY_FORMULA Real tally_float(Real observed, Real exact, Real spread, Real per_sigma,
                                const EnvelopeTerms& terms, Tally& tally) {
   Real penalty = splat(0);
-  if (!all_of(is_finite(observed + exact + spread))) {
+  if (!all_of(is_finite(observed - exact + spread))) {
     const Mask near_max = (splat(terms.format.max) - Abs(exact)) * per_sigma < splat(terms.envelope.outlier);
     const Mask overflowed = And(And(is_finite(exact), near_max), observed * exact == splat(INFINITY));
     const Mask finite = And(is_finite(spread), And(is_finite(observed), is_finite(exact)));

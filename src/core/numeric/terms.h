@@ -33,24 +33,24 @@ struct FormatTerms {
 };
 
 struct NoiseTerms {
-  explicit NoiseTerms(const Noise& given) : noise(given), format(given.format), key(scramble(given.seed)) {}
+  explicit NoiseTerms(const Noise& given) : noise(given), format(given.format) {}
 
   Noise noise;
   FormatTerms format;
-  std::uint64_t key;
+  std::uint64_t key = scramble(noise.seed);
+  double push_per_draw = noise.amplitude * 0x1p-31;
+  double reach_per_binade = noise.ulps * format.half_ulp_of_one;
 };
 
 struct EnvelopeTerms {
-  explicit EnvelopeTerms(const Envelope& given)
-      : envelope(given),
-        format(given.format),
-        rounding_deviation(given.ulps / std::sqrt(3.0)),
-        rounding_slack(given.slack > 0 ? 1 : 0) {}
+  explicit EnvelopeTerms(const Envelope& given) : envelope(given), format(given.format) {}
 
   Envelope envelope;
   FormatTerms format;
-  double rounding_deviation;  // in half ulps
-  double rounding_slack;      // in half ulps
+  double deviation_per_binade = envelope.ulps * format.half_ulp_of_one / std::sqrt(3.0);
+  double slack_per_binade = envelope.slack > 0 ? format.half_ulp_of_one : 0;
+  double relative_slack = envelope.slack * envelope.relative;
+  double absolute_slack = envelope.slack * envelope.absolute;
 };
 
 inline constexpr double kSmallestSigma = 0x1p-1000;

@@ -8,9 +8,9 @@ ASSAY_FORMULA Mask is_close(Real a, Real b, double tolerance, const numeric::For
   const Real blur = (allowed + splat(format.min_normal)) * splat(8 * format.half_ulp_of_one);
   if (all_of(Abs(Abs(a - b) - allowed) > blur)) return Abs(a - b) < allowed;
 
-  const Real gap = round_to_format(Abs(a - b), format);
-  const Real relative = round_to_format(Abs(b) * splat(tolerance), format);
-  return Or(a == b, And(is_finite(gap), gap <= round_to_format(relative + splat(tolerance), format)));
+  const Real gap = round_magnitude(Abs(a - b), format);
+  const Real relative = round_magnitude(Abs(b) * splat(tolerance), format);
+  return Or(a == b, And(is_finite(gap), gap <= round_magnitude(relative + splat(tolerance), format)));
 }
 
 struct RunningStatistics {
