@@ -34,7 +34,7 @@ def as_written(function: Callable[..., Any], instance: Instance) -> Callable[...
 def _adam_step(parameters: list[torch.Tensor], gradients: list[torch.Tensor], state: list[list[torch.Tensor]]) -> None:
     means, squares, steps = state
     options = {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "eps": 1e-8, "maximize": False}
-    capturable = not steps[0].is_cpu
+    capturable = torch.compiler.is_compiling() or not steps[0].is_cpu
     adam(parameters, gradients, means, squares, [], steps, True, capturable, lr=_LEARNING_RATE, **options)  # type: ignore[arg-type]
 
 
