@@ -28,6 +28,11 @@ def varies(first: Results, second: Results) -> bool:
     return any(map(bool, differences))
 
 
+def _holds_data(value: Any) -> bool:
+    """Fused attention passes on random state that it leaves unset when it draws nothing."""
+    return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.numel() > 2)
+
+
 def note_variation(book: Casebook, what: str, names: list[str]) -> None:
     where = f" in {', '.join(dict.fromkeys(names))[:200]}" if names else ""
     book.note(f"{what} results vary from run to run{where}, but stayed within rounding")
@@ -44,7 +49,8 @@ class VaryingOps(Watcher):
         self.names: list[str] = []
 
     def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if op.is_view or op.is_allocator or op.is_random or not op.is_aten:
+        draws = op.is_random and op.bind(args, kwargs).get("dropout_p", True)
+        if op.is_view or op.is_allocator or draws or not op.is_aten:
             return op.target(*args, **kwargs)
         place, backward = self._locator.here()
         call = EagerCall(op, args, kwargs)
@@ -54,7 +60,7 @@ class VaryingOps(Watcher):
             return result
         evaluation = claim.evaluation
         executions = [claim.observed, evaluation.fragment.run(copies_of(evaluation.inputs))]
-        if not all(map(same_bits, *executions)):
+        if not all(same_bits(a, b) for a, b in zip(*executions, strict=True) if _holds_data(a)):
             self.names.append(op.label)
             for observed in executions:
                 again = Claim(evaluation, observed, claim.scope)
@@ -76,7 +82,7 @@ class _Checksums:
             return call(args)
 
         def total(values: list[Any]) -> Any:
-            return sum(bits_of(value).sum() for value in values if isinstance(value, torch.Tensor))
+            return sum(bits_of(value).sum() for value in values if _holds_data(value))
 
         def visit(check: KernelCheck, claim: Claim | None) -> None:
             if claim and check.launches:

@@ -13,7 +13,7 @@ _NOT_UNIQUE = "has more than one right answer"
 _OPAQUE_STATE = "keeps state in a format of its library's own"
 UNDEFINED = {
     **dict.fromkeys(("_linalg_svd", "_linalg_eigh", "linalg_eig", "linalg_qr", "geqrf"), _NOT_UNIQUE),
-    **dict.fromkeys(("_cudnn_rnn", "_cudnn_rnn_backward", "miopen_rnn", "miopen_rnn_backward"), _OPAQUE_STATE),
+    **dict.fromkeys(("miopen_rnn", "miopen_rnn_backward"), _OPAQUE_STATE),
     **dict.fromkeys(("_cudnn_rnn_flatten_weight", "_cudnn_ctc_loss"), _OPAQUE_STATE),
     **dict.fromkeys(("rrelu_with_noise", "rrelu_with_noise_functional"), "mixes its draws into its result"),
     "nextafter": "has no meaning in another dtype",
@@ -42,9 +42,9 @@ def _native_batch_norm(named: dict[str, Any], context: Context) -> Any:
 def _convolution(named: dict[str, Any], context: Context) -> Any:
     args = list(named.values())
     forward = context.node.op.name == "convolution"
-    if not native_convolution.is_faster(args):
-        return _own_kernel(named, context)
-    return (native_convolution.convolution if forward else native_convolution.convolution_backward)(*args)
+    native: Any = native_convolution.convolution if forward else native_convolution.convolution_backward
+    result = native(*args) if args[0].is_cpu and native_convolution.is_faster(args) else NotImplemented
+    return _own_kernel(named, context) if result is NotImplemented else result
 
 
 def _native_dropout(named: dict[str, Any], context: Context) -> Any:

@@ -1,37 +1,61 @@
-"""oneDNN's LSTM layer, which has no fp64 kernel."""
+"""oneDNN's and cuDNN's recurrent layers, through PyTorch's own fp64 cells."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from assay.adapter.ops import with_autograd
-from assay.audit.references.context import Context, Reference
+from assay.audit.references.context import Context, NoReference, Reference
+
+Tensors = Sequence[torch.Tensor]
+_CUDNN_MODES: list[Callable[..., Any]] = [torch.rnn_relu, torch.rnn_tanh, torch.lstm, torch.gru]
 
 
-def _lstm(tensors: list[torch.Tensor], named: dict[str, Any]) -> tuple[torch.Tensor, ...]:
-    x, input_weight, hidden_weight, input_bias, hidden_bias, h, c = tensors
-    projected = x @ input_weight.T + (input_bias + hidden_bias if named["has_biases"] else 0)
-    order = -1 if named["reverse"] else 1
-    outputs = []
-    for step in projected.unbind()[::order]:
-        enter, forget, cell, leave = (step + h @ hidden_weight.T).chunk(4, -1)
-        c = forget.sigmoid() * c + enter.sigmoid() * cell.tanh()
-        h = leave.sigmoid() * c.tanh()
-        outputs.append(h.reshape(step.shape[0], -1))
-    return torch.stack(outputs[::order]), h, c
+def _onednn(tensors: Tensors, named: dict[str, Any]) -> Tensors:
+    x, *weights, h, c = tensors
+    state = [part.reshape(1, x.shape[1], -1) for part in (h, c)]
+    order = [0] if named["reverse"] else []
+    weights = weights if named["has_biases"] else weights[:2]
+    y, last_h, last_c = torch.lstm(x.flip(order), state, weights, named["has_biases"], 1, 0, False, False, False)
+    return y.flip(order), last_h.view_as(h), last_c.view_as(c)
 
 
-def _forward(named: dict[str, Any], _: Context) -> Any:
-    return (*_lstm(list(named.values())[:7], named), None)
+def _cudnn(tensors: Tensors, named: dict[str, Any]) -> Tensors:
+    if named["dropout"] and named["train"]:
+        raise NoReference("cuDNN keeps the dropout mask between layers to itself")
+    x, h, c, *weights = tensors
+    cell = _CUDNN_MODES[named["mode"]]
+    rest = ([h, c] if cell is torch.lstm else h, weights, named["weight_stride0"] >= 4, named["num_layers"], 0, False)
+    with torch.backends.cudnn.flags(enabled=False):
+        if named["batch_sizes"]:
+            result: Tensors = cell(x, torch.tensor(named["batch_sizes"]), *rest, named["bidirectional"])
+            return result
+        result = cell(x, *rest, named["bidirectional"], named["batch_first"])
+        return result
 
 
-def _backward(named: dict[str, Any], _: Context) -> Any:
+def _cudnn_operands(named: dict[str, Any]) -> Tensors:
+    return [named["input"], named["hx"], named["hx"] if named["cx"] is None else named["cx"], *named["weight"]]
+
+
+def _gradients(layer: Callable[..., Tensors], operands: Tensors, named: dict[str, Any]) -> Tensors:
     with with_autograd(), torch.enable_grad():
-        leaves = [tensor.detach().requires_grad_() for tensor in list(named.values())[:7]]
+        leaves = [tensor.detach().requires_grad_() for tensor in operands]
         cotangents = (named["grad_output"], named["grad_hy"], named["grad_cy"])
-        pairs = [(y, dy.view_as(y)) for y, dy in zip(_lstm(leaves, named), cotangents, strict=True) if dy is not None]
+        pairs = [(y, dy.view_as(y)) for y, dy in zip(layer(leaves, named), cotangents, strict=False) if dy is not None]
         results, given = zip(*pairs, strict=True)
         return torch.autograd.grad(results, leaves, given, allow_unused=True)
 
 
-REFERENCES: dict[str, Reference] = {"mkldnn_rnn_layer": _forward, "mkldnn_rnn_layer_backward": _backward}
+def _cudnn_backward(named: dict[str, Any], _: Context) -> Any:
+    x, h, c, *weights = _gradients(_cudnn, _cudnn_operands(named), named)
+    return x, h, c, weights
+
+
+REFERENCES: dict[str, Reference] = {
+    "mkldnn_rnn_layer": lambda named, _: (*_onednn(list(named.values())[:7], named), None),
+    "mkldnn_rnn_layer_backward": lambda named, _: _gradients(_onednn, list(named.values())[:7], named),
+    "_cudnn_rnn": lambda named, _: (*_cudnn(_cudnn_operands(named), named), None, None, None)[:5],
+    "_cudnn_rnn_backward": _cudnn_backward,
+}

@@ -11,6 +11,7 @@ import torch
 from assay.adapter.ops import Op
 from assay.audit.fragment import flatten, substitute
 from assay.audit.native_convolution import convolution, convolution_backward
+from assay.audit.references.context import NoReference
 
 
 def _reduction(reduce: Callable[..., Any]) -> Callable[..., Any]:
@@ -50,6 +51,8 @@ def _elsewhere(op: Op, function: Callable[..., Any], to_operand: Callable[[torch
         )
         with np.errstate(all="ignore"):
             result = function(*moved, **moved_kwargs)
+        if result is NotImplemented:
+            raise NoReference("no second opinion")
         result = substitute(result, lambda value: None if value is None else torch.as_tensor(value).to(device))
         return args[0].copy_(result) if op.name.endswith("_") else result
 
