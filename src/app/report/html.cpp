@@ -10,6 +10,7 @@
 #include "app/report/commands.h"
 #include "app/report/report.h"
 #include "app/report/tally.h"
+#include "app/store/result_text.h"
 #include "core/explain/explain.h"
 #include "core/results/json.h"
 
@@ -30,7 +31,7 @@ constexpr char kReportScript[] = {
 
 // With no "<" in it, no text can end the script element that holds it.
 void write_inert_json(std::ostream& out, const Json& json) {
-  const std::string text = json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const std::string text = encode_json(json);
   std::string_view rest = text;
   for (std::size_t at = 0; (at = rest.find('<')) != std::string_view::npos; rest.remove_prefix(at + 1)) {
     out << rest.substr(0, at) << "\\u003c";
@@ -38,7 +39,7 @@ void write_inert_json(std::ostream& out, const Json& json) {
   out << rest;
 }
 
-// The page's four colours.
+// The class that colours the case on the page.
 const char* page_verdict(const CaseResult& result) {
   if (has_failed(result)) return result.status == status::kFailAccuracy ? "wrong" : "error";
   if (!is_passing(result.status)) return "none";

@@ -3,6 +3,7 @@
 
 #include "app/report/report.h"
 #include "app/report/tally.h"
+#include "app/store/result_text.h"
 #include "core/explain/explain.h"
 #include "core/results/json.h"
 
@@ -10,10 +11,6 @@ namespace assay {
 namespace {
 
 constexpr int kJsonReportFormat = 1;
-
-std::string one_line_json(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 void null_if_empty(Json& object, std::initializer_list<const char*> fields) {
   for (const char* field : fields) {
@@ -85,11 +82,11 @@ void write_json_report(std::ostream& out, const TriagedRun& run, const ReportOpt
   Json statuses = Json::object();
   for (const StatusCount& each : count_statuses(run.cases)) statuses[each.status] = each.count;
   out << "{\"format\": " << kJsonReportFormat
-      << ",\n \"run\": " << one_line_json(reported_run(run.store.info()))
-      << ",\n \"environment\": " << one_line_json(run.store.info().environment)
-      << ",\n \"statuses\": " << one_line_json(statuses);
+      << ",\n \"run\": " << encode_json(reported_run(run.store.info()))
+      << ",\n \"environment\": " << encode_json(run.store.info().environment)
+      << ",\n \"statuses\": " << encode_json(statuses);
   if (options.gate != nullptr) {
-    out << ",\n \"expectations\": " << one_line_json(reported_gate(*options.gate, run.cases.size()));
+    out << ",\n \"expectations\": " << encode_json(reported_gate(*options.gate, run.cases.size()));
   }
 
   out << ",\n \"cases\": [";
@@ -97,11 +94,11 @@ void write_json_report(std::ostream& out, const TriagedRun& run, const ReportOpt
   for (std::size_t i = 0; i < run.cases.size(); ++i) {
     Json json = reported_case(run.cases[i], causes[i]);
     if (options.gate != nullptr) json.update(reported_standing(options.gate->cases[i]));
-    out << (i == 0 ? "\n  " : ",\n  ") << one_line_json(json);
+    out << (i == 0 ? "\n  " : ",\n  ") << encode_json(json);
   }
   out << "],\n \"causes\": [";
   for (std::size_t i = 0; i < run.causes.size(); ++i) {
-    out << (i == 0 ? "\n  " : ",\n  ") << one_line_json(reported_cause(run.causes[i]));
+    out << (i == 0 ? "\n  " : ",\n  ") << encode_json(reported_cause(run.causes[i]));
   }
   out << "]}\n";
 }

@@ -46,10 +46,9 @@ class SummaryWriter {
     out_ << paint_(tone_of(cause.grade), cause.id) << "  " << paint_(Tone::kBold, cause.title) << '\n';
     const CaseResult& example = run_.cases[cause.example];
     if (const Finding* finding = finding_of(example, cause)) {
-      std::vector<std::string> where{place_label(*finding), finding->kernel,
-                                     "score " + score_label(finding->score)};
-      std::erase(where, "");
-      plain_row("  where", fmt::format("{}", fmt::join(where, ", ")));
+      plain_row("  where", place_label(*finding));
+      plain_row("  kernel", finding->kernel);
+      plain_row("  score", score_label(finding->score));
       if (cause.grade == CauseGrade::kImprecise) plain_row("  why", finding->reason);
     }
     plain_row("  in", cause.cases.size() == 1 ? case_label(example)

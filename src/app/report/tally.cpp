@@ -71,9 +71,9 @@ std::string missed_upstream_note(const TriagedRun& run, const Cause& cause) {
   const auto missed = std::ranges::count_if(
       cause.cases, [&](std::size_t index) { return is_passing(run.cases[index].upstream_status); });
   if (missed == 0 || cause.grade != CauseGrade::kWrong) return "";
-  if (cause.cases.size() == 1) return "upstream's rule passes this case";
-  return fmt::format("upstream's rule passes {} of these {}",
-                     missed == std::ssize(cause.cases) ? "all" : count_label(missed),
+  if (missed == std::ssize(cause.cases))
+    return missed == 1 ? "upstream's rule passes this case" : "upstream's rule passes all of these cases";
+  return fmt::format("upstream's rule passes {} of these {}", count_label(missed),
                      counted(std::ssize(cause.cases), "case"));
 }
 

@@ -24,12 +24,13 @@ Number take_number(std::string_view& text, char end) {
   return number;
 }
 
-std::vector<std::int64_t> take_sizes(std::string_view& text, char end) {
-  std::vector<std::int64_t> sizes;
+template <class Number>
+std::vector<Number> take_numbers(std::string_view& text, char end) {
+  std::vector<Number> numbers;
   std::string_view list = take_field(text, end);
-  if (!list.empty()) sizes.reserve(std::ranges::count(list, ',') + 1);
-  while (!list.empty()) sizes.push_back(take_number<std::int64_t>(list, ','));
-  return sizes;
+  if (!list.empty()) numbers.reserve(std::ranges::count(list, ',') + 1);
+  while (!list.empty()) numbers.push_back(take_number<Number>(list, ','));
+  return numbers;
 }
 
 }  // namespace
@@ -54,11 +55,14 @@ Call decode_signature(std::string_view text) {
     TensorFacts& input = call.inputs.emplace_back();
     input.dtype = take_field(text, ':');
     input.alignment = take_number<int>(text, ':');
-    input.shape = take_sizes(text, ':');
-    input.strides = take_sizes(text, ';');
+    input.shape = take_numbers<std::int64_t>(text, ':');
+    input.strides = take_numbers<std::int64_t>(text, ';');
   }
   return call;
 }
+
+std::string encode_cells(std::span<const int> cells) { return fmt::format("{}", fmt::join(cells, ",")); }
+std::vector<int> decode_cells(std::string_view text) { return take_numbers<int>(text, ';'); }
 
 std::string encode_op_peaks(std::span<const OpPeak> peaks) {
   std::string text;

@@ -10,6 +10,7 @@
 
 #include "app/store/database.h"
 #include "app/store/index_text.h"
+#include "app/store/result_text.h"
 #include "core/results/json.h"
 #include "core/user_error.h"
 
@@ -22,10 +23,6 @@ namespace {
 
 // By op and encoded signature, the change in the number of cases that made such a call.
 using SignatureCounts = std::map<std::pair<std::string, std::string>, int>;
-
-std::string stored_text(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 std::string_view column_text(const SQLite::Statement& row, int index) {
   const SQLite::Column column = row.getColumn(index);
@@ -51,23 +48,11 @@ std::string text_of_case(RunDatabase& database, const char* sql, const CaseKey& 
   return text;
 }
 
-// The key has columns of its own, and fields with nothing in them are left out: most of a large run's bytes.
-std::string result_text(const CaseResult& result) {
-  Json json = result;
-  json.erase("key");
-  json.erase("calls");
-  for (auto field = json.begin(); field != json.end();) {
-    const bool blank = field->empty() || *field == 0 || (*field == "" && field.key() != "status");
-    field = blank ? json.erase(field) : std::next(field);
-  }
-  return stored_text(json);
-}
-
 std::int64_t insert_case(RunDatabase& database, const CaseResult& result) {
   const CaseKey& key = result.key;
   auto& row = database.statement(
       "INSERT INTO cases (suite, model, dtype, mode, device, result) VALUES (?, ?, ?, ?, ?, ?) RETURNING id",
-      key.suite, key.model, key.dtype, key.mode, key.device, result_text(result));
+      key.suite, key.model, key.dtype, key.mode, key.device, encode_result(result));
   row.executeStep();
   return row.getColumn(0).getInt64();
 }
@@ -117,7 +102,7 @@ Store Store::create(const std::filesystem::path& folder, RunInfo info) {
   }
   if (info.started.empty()) info.started = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
   Store store(folder, RunDatabase::create(folder, [&](RunDatabase& database) {
-                database.statement("INSERT INTO run VALUES (?)", stored_text(info)).exec();
+                database.statement("INSERT INTO run VALUES (?)", encode_json(info)).exec();
               }));
   store.info_ = std::move(info);
   return store;
@@ -141,7 +126,7 @@ Store Store::open(const std::filesystem::path& folder, Access access) {
 }
 
 void Store::set_info(RunInfo info) {
-  database_->write([&] { database_->statement("UPDATE run SET info = ?", stored_text(info)).exec(); });
+  database_->write([&] { database_->statement("UPDATE run SET info = ?", encode_json(info)).exec(); });
   info_ = std::move(info);
 }
 
@@ -150,7 +135,7 @@ void Store::plan(std::span<const CaseRequest> cases) {
     for (const CaseRequest& request : cases) {
       auto id = stored_case_id(*database_, request.key);
       if (!id) id = insert_case(*database_, {.key = request.key});
-      database_->statement("REPLACE INTO settings VALUES (?, ?)", *id, stored_text(request.settings)).exec();
+      database_->statement("REPLACE INTO settings VALUES (?, ?)", *id, encode_json(request.settings)).exec();
     }
   });
 }
@@ -165,7 +150,7 @@ void Store::save_all(std::span<const CaseResult> results) {
       auto id = stored_case_id(database, result.key);
       if (id) {
         count_signatures(calls(result.key), -1, counts);
-        database.statement("UPDATE cases SET result = ? WHERE id = ?", result_text(result), *id).exec();
+        database.statement("UPDATE cases SET result = ? WHERE id = ?", encode_result(result), *id).exec();
         database.statement("DELETE FROM calls WHERE case_id = ?", *id).exec();
         database.statement("DELETE FROM digests WHERE case_id = ?", *id).exec();
       } else {
@@ -173,7 +158,7 @@ void Store::save_all(std::span<const CaseResult> results) {
       }
       if (result.calls.empty()) continue;
       count_signatures(result.calls, +1, counts);
-      database.statement("INSERT INTO calls VALUES (?, ?)", *id, stored_text(result.calls)).exec();
+      database.statement("INSERT INTO calls VALUES (?, ?)", *id, encode_json(result.calls)).exec();
       database
           .statement("INSERT INTO digests VALUES (?, ?, ?)", *id, encode_profiles(profiles_of(result.calls)),
                      encode_op_peaks(op_peaks_of(result.calls)))
@@ -189,8 +174,7 @@ std::vector<CaseResult> Store::load() const {
     auto& row =
         database_->statement("SELECT suite, model, dtype, mode, device, result FROM cases ORDER BY id");
     while (row.executeStep()) {
-      CaseResult& result = results.emplace_back();
-      Json::parse(column_text(row, 5)).get_to(result);
+      CaseResult& result = results.emplace_back(decode_result(column_text(row, 5)));
       const auto text = [&](int index) { return std::string(column_text(row, index)); };
       result.key = {text(0), text(1), text(2), text(3), text(4)};
     }

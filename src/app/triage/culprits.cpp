@@ -82,7 +82,8 @@ class CulpritVote {
       return suspicion != open_.end() && suspicion->second.always_with.contains(suspect);
     }
     const double ratio = failure_rate(op) / failure_rate(suspect);
-    if (suspicion == open_.end()) return ratio > 1;  // overruling every case takes evidence
+    // Overruling every case takes evidence.
+    if (suspicion == open_.end()) return ratio > 1 && in_bad_kernels_.contains(op);
     return std::pow(ratio, static_cast<double>(open_.at(suspect).models.size())) >= kLeastLikelihood;
   }
 
@@ -95,6 +96,7 @@ class CulpritVote {
       for (const Call& call : index_(op)) {
         if (call.check == "kernels") (call.outcome == Outcome::kSound ? sound : bad) += call.count;
       }
+      if (bad > 0) in_bad_kernels_.insert(op);
       bad = std::max(bad, 1.0);
       rate->second = bad / (bad + sound);
     }
@@ -105,6 +107,7 @@ class CulpritVote {
   bool in_kernels_;
   std::map<std::string, Suspicion> open_;  // by suspect
   std::map<std::string, double> failure_rates_;
+  std::set<std::string> in_bad_kernels_;  // a finding also lists ops that were decomposed away
 };
 
 }  // namespace

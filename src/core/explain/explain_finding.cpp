@@ -36,10 +36,10 @@ std::string ops_fact(const std::vector<std::string>& ops) {
 std::string score_fact(const Finding& finding) {
   if (finding.score >= kMaxScore) return "no amount of rounding gives this result";
   const std::map<std::string, std::string> measures = {
-      {"rms", "the RMS error"}, {"worst", "the worst element's error"}, {"bias", "the systematic error"}};
+      {"rms", "RMS error"}, {"worst", "its worst element"}, {"bias", "bias"}};
   const auto measure = measures.find(finding.gate);
-  return fmt::format("{}, where rounding alone gives about 1{}", score_label(finding.score),
-                     measure == measures.end() ? "" : "; " + measure->second + " is too large");
+  return fmt::format("{}{}; rounding alone gives about 1", score_label(finding.score),
+                     measure == measures.end() ? "" : ", failed on " + measure->second);
 }
 
 std::string tensor_fact(const TensorFacts& tensor) {
@@ -51,6 +51,17 @@ std::string tensor_fact(const TensorFacts& tensor) {
   }
   if (tensor.alignment > 0) text += fmt::format(", aligned to {}", counted(tensor.alignment, "byte"));
   return text;
+}
+
+FactLines inputs_fact(const std::vector<TensorFacts>& inputs) {
+  FactLines lines;
+  for (auto first = inputs.begin(); first != inputs.end();) {
+    const auto next =
+        std::find_if(first, inputs.end(), [&](const TensorFacts& other) { return other != *first; });
+    lines.push_back((next - first > 1 ? fmt::format("{} x ", next - first) : "") + tensor_fact(*first));
+    first = next;
+  }
+  return lines;
 }
 
 FactLines errors_fact(const ErrorMap& errors) {
@@ -85,13 +96,14 @@ char map_mark(int percent_wrong) {
   return percent_wrong > 0 ? '+' : '.';
 }
 
-// A map that is the same everywhere says nothing that the count does not.
+// A map that is much the same everywhere says nothing that the count does not.
 FactLines map_fact(const ErrorMap& errors) {
   std::string marks;
   for (const int cell : errors.cells) marks += map_mark(cell);
   const bool whole = errors.rows > 0 && errors.columns > 0 &&
                      std::int64_t{errors.rows} * errors.columns == std::ssize(marks);
-  if (!whole || marks.find_first_not_of(marks.front()) == std::string::npos) return {};
+  const auto right = std::ranges::count(marks, '.');
+  if (!whole || right == std::ssize(marks) || right * 20 < std::ssize(marks)) return {};
   FactLines lines;
   for (std::size_t start = 0; start < marks.size(); start += errors.columns) {
     lines.push_back(marks.substr(start, errors.columns));
@@ -124,9 +136,6 @@ std::string headline(const Finding& finding) {
 }
 
 std::vector<Fact> facts_of(const Finding& finding) {
-  FactLines inputs;
-  for (const TensorFacts& input : finding.inputs) inputs.push_back(tensor_fact(input));
-
   std::vector<Fact> facts;
   const auto add = [&](const char* label, FactLines lines) {
     std::erase(lines, "");
@@ -142,7 +151,7 @@ std::vector<Fact> facts_of(const Finding& finding) {
   add("source", {finding.source});
   add("score", {score_fact(finding)});
   add("seen", frequency_fact(finding));
-  add("inputs", std::move(inputs));
+  add("inputs", inputs_fact(finding.inputs));
   add("output", {tensor_fact(finding.output)});
   add("values", values_fact(finding.errors.worst));
   add("errors", errors_fact(finding.errors));

@@ -34,6 +34,7 @@ class StoreTest : public ::testing::Test {
 
 TEST_F(StoreTest, GivesBackWhatWasSaved) {
   CaseResult saved = samples::convnet("o'brien\xff", "bfloat16", 224, 16);
+  saved.findings.at(0).errors = {.rows = 1, .columns = 3, .cells = {0, 7, 100}};
   Store::create(folder_, {.arguments = {"--tf32"}, .environment = {{"torch", "2.13"}}, .shard = 2})
       .save(saved);
 

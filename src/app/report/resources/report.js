@@ -2,7 +2,7 @@
 // Everything from the run enters the page as text nodes or attribute values, never as markup.
 
 const { run, cases } = JSON.parse(document.getElementById("data").textContent);
-const ROWS_AT_ONCE = 100;
+const ROWS_AT_ONCE = 50;
 const CAUSES_AT_ONCE = 6;
 const MARKS = { pass: "✓", imprecise: "≈", wrong: "✕", error: "!", none: "–" };
 const MEANINGS = { pass: "pass", imprecise: "pass, imprecise", wrong: "wrong", error: "no verdict", none: "not run" };
