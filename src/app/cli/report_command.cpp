@@ -83,16 +83,14 @@ int report_on_run(const ReportArguments& arguments) {
   if (!arguments.cause.empty()) options.cause = &cause_named(run.causes, arguments.cause);
   if (arguments.update) {
     for (const std::string& change :
-         update_expectations(arguments.expect, run.cases, info.settings.backend)) {
+         update_expectations(arguments.expect, run.cases, run.causes, info.settings.backend)) {
       std::cerr << printable_line(change) << '\n';
     }
   }
   std::optional<Gate> gate;
   if (!arguments.expect.empty()) {
     if (run.cases.empty()) throw UserError(fmt::format("{} holds no cases to check", arguments.run));
-    options.gate =
-        &gate.emplace(sort_cases(run.cases, read_expectations(arguments.expect, info.settings.backend),
-                                 info.command == "import" ? Roster::kExpected : Roster::kPlanned));
+    options.gate = &gate.emplace(sort_cases(run, read_expectations(arguments.expect, info.settings.backend)));
   }
 
   std::ofstream file = to_stdout ? std::ofstream() : open_report_file(arguments.output, run.store);

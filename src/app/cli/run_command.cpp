@@ -70,7 +70,7 @@ int execute_run(RunFlags flags) {
   const TriagedRun run(finished.folder);
   std::cout << '\n';
   write_summary(std::cout, run, platform::terminal_has_colour());
-  const Gate gate = sort_cases(run.cases, expectations);
+  const Gate gate = sort_cases(run, expectations);
   if (!flags.expect.empty()) std::cout << '\n' << gate_summary(gate);
   if (!finished.mistake.empty()) throw UserError(finished.mistake);
   return gate.passes() ? kExitAsExpected : kExitUnexpectedFailure;

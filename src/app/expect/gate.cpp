@@ -152,12 +152,13 @@ std::size_t Gate::count(Standing standing) const {
 
 bool Gate::passes() const { return count(Standing::kRealFailure) == 0 && count(Standing::kNotRun) == 0; }
 
-Gate sort_cases(const std::vector<CaseResult>& results, const Expectations& expectations, Roster roster) {
-  std::vector<Cause> causes;
-  if (std::ranges::any_of(expectations, [](const Expectation& each) { return !each.cause.empty(); })) {
-    std::vector<CaseResult> labelled = results;
-    causes = find_causes(labelled);
-  }
+Gate sort_cases(const TriagedRun& run, const Expectations& expectations) {
+  const Roster roster = run.store.info().command == "import" ? Roster::kExpected : Roster::kPlanned;
+  return sort_cases(run.cases, expectations, roster, run.causes);
+}
+
+Gate sort_cases(const std::vector<CaseResult>& results, const Expectations& expectations, Roster roster,
+                std::span<const Cause> causes) {
   const auto causes_of = causes_by_case(causes, results.size());
   const ExpectationIndex index(expectations);
   const bool has_baseline = !std::ranges::all_of(expectations, &Expectation::known_issue);

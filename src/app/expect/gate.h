@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "app/expect/expectations.h"
+#include "app/triage/triaged_run.h"
 #include "core/results/case_result.h"
 
 namespace assay {
@@ -42,8 +44,9 @@ struct Gate {
 // Whether an expectation's key takes in the suite, dtype, mode and device of a case.
 bool covers_scenario(const CaseKey& expected, const CaseKey& key);
 
-// With no expectations, every case is expected to pass.
+// With no expectations, every case is expected to pass. An expected cause excuses only what `causes` holds.
 Gate sort_cases(const std::vector<CaseResult>& results, const Expectations& expectations,
-                Roster roster = Roster::kPlanned);
+                Roster roster = Roster::kPlanned, std::span<const Cause> causes = {});
+Gate sort_cases(const TriagedRun& run, const Expectations& expectations);
 
 }  // namespace assay

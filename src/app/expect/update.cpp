@@ -20,13 +20,14 @@ bool needs_update(const SortedCase& each) {
 }
 
 // PyTorch's files have one status for all dtypes. Updating it for one dtype must not break another.
-void check_cases_agree(const std::vector<BaselineEditor>& editors, const std::vector<CaseResult>& results) {
+void check_cases_agree(const std::vector<BaselineEditor>& editors, const std::vector<CaseResult>& results,
+                       std::span<const Cause> causes) {
   Expectations edited;
   for (const BaselineEditor& editor : editors) {
     std::ranges::move(parse_expectations(decode_text(editor.name(), editor.bytes())),
                       std::back_inserter(edited));
   }
-  for (const SortedCase& each : sort_cases(results, edited).cases) {
+  for (const SortedCase& each : sort_cases(results, edited, Roster::kPlanned, causes).cases) {
     if (needs_update(each) && !each.expected.empty()) {
       throw UserError(
           fmt::format("cannot update: {} shares its cell with a case that has another status; use a file "
@@ -40,7 +41,7 @@ void check_cases_agree(const std::vector<BaselineEditor>& editors, const std::ve
 
 std::vector<std::string> update_expectations(const std::filesystem::path& path,
                                              const std::vector<CaseResult>& results,
-                                             const std::string& backend) {
+                                             std::span<const Cause> causes, const std::string& backend) {
   std::vector<BaselineEditor> editors;
   Expectations expectations;
   if (std::filesystem::exists(path)) {
@@ -51,7 +52,7 @@ std::vector<std::string> update_expectations(const std::filesystem::path& path,
   }
 
   std::vector<std::string> changes;
-  for (const SortedCase& each : sort_cases(results, expectations).cases) {
+  for (const SortedCase& each : sort_cases(results, expectations, Roster::kPlanned, causes).cases) {
     if (!needs_update(each)) continue;
     auto editor =
         std::ranges::find_if(editors, [&](auto& file) { return file.change(each.key, each.status); });
@@ -66,7 +67,7 @@ std::vector<std::string> update_expectations(const std::filesystem::path& path,
                                     each.expected.empty() ? "new" : each.expected, each.status));
     }
   }
-  check_cases_agree(editors, results);
+  check_cases_agree(editors, results, causes);
   for (const BaselineEditor& editor : editors) {
     if (editor.changed()) replace_file(editor.name(), editor.bytes());
   }

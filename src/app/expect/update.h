@@ -2,10 +2,11 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "core/results/case_result.h"
+#include "app/triage/causes.h"
 
 namespace assay {
 
@@ -14,6 +15,6 @@ namespace assay {
 // file, which is created if need be, or a folder. Returns one line for each change.
 std::vector<std::string> update_expectations(const std::filesystem::path& path,
                                              const std::vector<CaseResult>& results,
-                                             const std::string& backend = "inductor");
+                                             std::span<const Cause> causes, const std::string& backend);
 
 }  // namespace assay

@@ -1,6 +1,7 @@
 #include "app/formats/suite_config.h"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
@@ -71,11 +72,16 @@ SuiteConfig SuiteConfig::read(const std::filesystem::path& folder) {
   };
   for (const std::string suite : {"timm", "torchbench", "huggingface"}) {
     if (const auto file = file_named(upstream_suite_name(suite) + ".yaml")) config.add_yaml(suite, *file);
+    // Beside upstream's YAML, TorchBench's list holds batch sizes for a few models and selects nothing.
+    if (suite == "torchbench" && std::filesystem::exists(folder / "torchbench.yaml")) continue;
     if (const auto file = file_named(suite + "_models_list.txt")) {
       for (const ListedModel& model : read_model_list(*file)) config.models_[suite].push_back(model.name);
     }
   }
   if (const auto file = file_named("skip.yaml")) config.add_yaml("priority", *file);
+  for (const char* script : {"common.py", "huggingface.py"}) {
+    if (const auto file = file_named(script)) config.add_script(*file);
+  }
   if (!found) {
     throw UserError(fmt::format(
         "--suite-config: {} has none of timm_models.yaml, torchbench.yaml, huggingface.yaml, skip.yaml and "
@@ -96,6 +102,28 @@ void SuiteConfig::add_yaml(const std::string& suite, const TextFile& file) {
   } catch (const YAML::Exception& error) {
     file.fail(std::max(error.mark.line, 0) + 1, excerpt(error.msg));
   }
+}
+
+void SuiteConfig::add_script(const TextFile& file) {
+  static const RE2 kComment("#.*");
+  static const RE2 kSet(R"((?m)^([A-Z_]+) = \{([^}]*)\})");
+  static const RE2 kMultiplierList(
+      R"(def use_larger_multiplier_for_smaller_tensor.*\s*return name in \[([^\]]*)\])");
+  std::string code = file.text;
+  RE2::GlobalReplace(&code, kComment, "");
+  const auto add = [&](const std::string& path, std::string_view names) {
+    for (const std::string_view name : split_on(names, "\"',\n")) lists_[path].emplace(name);
+  };
+  std::string set;
+  std::string names;
+  for (re2::StringPiece rest(code); RE2::FindAndConsume(&rest, kSet, &set, &names);)
+    add("script." + set, names);
+  if (RE2::PartialMatch(code, kMultiplierList, &names))
+    add("huggingface.require_larger_multiplier_for_smaller_tensor", names);
+}
+
+bool SuiteConfig::script_lists(const CaseKey& key, std::string_view set) const {
+  return lists({.suite = "script", .model = key.model}, set);
 }
 
 std::optional<std::vector<std::string>> SuiteConfig::models(const std::string& suite) const {

@@ -17,10 +17,12 @@ namespace assay {
 // Default-constructed, it has no overrides and gives each suite's defaults.
 class SuiteConfig {
  public:
-  // Reads whichever the folder has of timm_models.yaml, torchbench.yaml, huggingface.yaml, skip.yaml and
-  // the three *_models_list.txt. Throws UserError if it has none.
+  // Reads whichever the folder has of timm_models.yaml, torchbench.yaml, huggingface.yaml, skip.yaml, the
+  // three *_models_list.txt and upstream's scripts. Throws UserError if it has none.
   static SuiteConfig read(const std::filesystem::path& folder);
   void add_yaml(const std::string& suite, const TextFile& file);
+  // Upstream keeps a few lists in common.py and huggingface.py. They are read as text, never run.
+  void add_script(const TextFile& file);
 
   // The folder's model list for a suite, if it has one.
   [[nodiscard]] std::optional<std::vector<std::string>> models(const std::string& suite) const;
@@ -35,6 +37,8 @@ class SuiteConfig {
   // `path` is dotted, as in "tolerance.even_higher".
   [[nodiscard]] bool lists(const CaseKey& key, std::string_view path) const;
   [[nodiscard]] std::optional<double> number(const CaseKey& key, std::string_view path) const;
+  // `set` is a name in common.py, such as "BENCHMARK_USE_SGD".
+  [[nodiscard]] bool script_lists(const CaseKey& key, std::string_view set) const;
 
  private:
   // Keyed by suite, then a dot, then the path.
