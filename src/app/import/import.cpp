@@ -1,0 +1,104 @@
+#include "app/import/import.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "app/formats/scenario.h"
+#include "app/import/ledger.h"
+#include "app/import/thread_reader.h"
+#include "core/user_error.h"
+
+namespace assay::import {
+namespace {
+
+constexpr std::size_t kMostLinesShown = 100;
+
+std::vector<std::filesystem::path> result_files_in(const std::filesystem::path& folder) {
+  static const std::set<std::string> kExtensions{".csv", ".tsv", ".log", ".txt", ".md"};
+  std::vector<std::filesystem::path> files;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder)) {
+    const std::string name = lowercase(entry.path().filename().string());
+    if (entry.is_regular_file() && kExtensions.contains(lowercase(entry.path().extension().string())) &&
+        !name.starts_with('.') && name.find("performance") == std::string::npos) {
+      files.push_back(entry.path());
+    }
+  }
+  // Logs first: shards can garble a log, so a CSV beside it has the last word.
+  std::ranges::sort(files, {}, [](const auto& file) { return std::pair(file.extension() != ".log", file); });
+  return files;
+}
+
+void remark_on_unknown_fields(Imported& imported) {
+  const std::map<std::string, std::string CaseKey::*> fields{{"suite", &CaseKey::suite},
+                                                             {"dtype", &CaseKey::dtype},
+                                                             {"mode", &CaseKey::mode},
+                                                             {"device", &CaseKey::device}};
+  for (const auto& field : fields) {
+    const auto count = std::ranges::count_if(
+        imported.cases, [&](const CaseResult& each) { return each.key.*field.second == kUnknown; });
+    if (count > 0) {
+      imported.remarks.push_back(
+          fmt::format("the {0} of {1} cases is not stated, and is imported as unknown; --{0} gives it",
+                      field.first, count));
+    }
+  }
+}
+
+std::string indented_list(const char* title, const std::vector<std::string>& lines) {
+  std::string text = lines.empty() ? "" : fmt::format("{}:\n", title);
+  for (std::size_t i = 0; i < std::min(lines.size(), kMostLinesShown); ++i)
+    text += fmt::format("  {}\n", lines[i]);
+  if (lines.size() > kMostLinesShown) text += fmt::format("  and {} more\n", lines.size() - kMostLinesShown);
+  return text;
+}
+
+}  // namespace
+
+Imported import_files(const std::vector<std::filesystem::path>& paths, const CaseKey& given,
+                      ModelNames names) {
+  Imported imported;
+  Ledger ledger;
+  for (const std::filesystem::path& path : paths) {
+    bool has_results = false;
+    for (const auto& file : std::filesystem::is_directory(path) ? result_files_in(path) : std::vector{path}) {
+      const TextFile text = read_text_file(file);
+      Thread thread = ThreadReader(text, given, names).read();
+      ledger.apply(thread);
+      has_results |= !thread.claims.empty();
+      for (auto& [name, value] : thread.environment) imported.environment[name] = std::move(value);
+      std::ranges::move(thread.not_understood, std::back_inserter(imported.not_understood));
+      std::ranges::move(thread.remarks, std::back_inserter(imported.remarks));
+    }
+    if (!has_results) imported.remarks.push_back(fmt::format("{}: holds no results", path.string()));
+  }
+  imported.cases = std::move(ledger).results();
+  if (imported.cases.empty()) {
+    if (!imported.not_understood.empty()) {
+      throw UserError(fmt::format("no results found; not understood: {}", imported.not_understood.front()));
+    }
+    throw UserError(
+        fmt::format("{}: no results found; expected an accuracy CSV, a console log, or a report with summary "
+                    "blocks, lists, tables or commands",
+                    paths.front().string()));
+  }
+  remark_on_unknown_fields(imported);
+  return imported;
+}
+
+std::string describe(const Imported& imported, const std::filesystem::path& run) {
+  std::map<std::string, int> by_status;
+  for (const CaseResult& each : imported.cases) ++by_status[each.status];
+  std::vector<std::string> counts;
+  for (const auto& [status, count] : by_status) counts.push_back(fmt::format("{} {}", count, status));
+  const auto revised =
+      std::ranges::count_if(imported.cases, [](const CaseResult& each) { return !each.history.empty(); });
+  return fmt::format("Imported {} case{} into {}: {}{}\n", imported.cases.size(),
+                     imported.cases.size() == 1 ? "" : "s", run.string(), fmt::join(counts, ", "),
+                     revised > 0 ? fmt::format(" ({} revised by later text)", revised) : "") +
+         indented_list("Notes", imported.remarks) +
+         indented_list("Lines that looked like results and were not understood", imported.not_understood);
+}
+
+}  // namespace assay::import

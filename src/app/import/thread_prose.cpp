@@ -1,0 +1,82 @@
+// The headings and sentences of a thread.
+#include <re2/re2.h>
+
+#include <utility>
+
+#include "app/formats/statuses.h"
+#include "app/import/thread_reader.h"
+#include "app/import/versions.h"
+#include "core/results/case_result.h"
+
+namespace assay::import {
+
+void ThreadReader::read_other_line(std::string_view text) {
+  const bool was_in_list = std::exchange(in_list_, false);
+  const bool is_ordinary_output = open_log_ || (has_log_ && file_.name.ends_with(".log"));
+  const bool has_status = !technical_status_in(text).empty();
+  if ((is_ordinary_output && !has_status) || text.size() > 2000) {
+    if (has_status) report(text);
+    return;
+  }
+  const Prose prose = read_prose(text, names_);
+  const bool is_about_results = has_status || prose.says_failing || prose.says_fixed;
+  if (!is_about_results && prose.models.empty() && prose.scenario.dtypes.empty() &&
+      prose.scenario.modes.empty() && read_version(text, thread_.environment)) {
+    return;
+  }
+  if (is_csv_) {
+    if (has_status && !is_title_) report(text);
+    return;
+  }
+
+  if (prose.ends_fixed || prose.introduces_fixed) lists_fixed_ = prose.introduces_fixed;
+  // A sentence about one model is no heading for the lines after it, unless it is the report's title.
+  const bool is_heading = prose.is_heading && (prose.models.empty() || thread_.claims.empty());
+  if (is_heading) {
+    if (prose.every_scenario) context_.set_every_scenario();
+    context_.set_heading(prose.scenario);
+    if (has_status && !prose.says_fixed) heading_status_ = prose.status;
+    lists_failures_ |= prose.says_failing;
+    in_list_ = true;
+  }
+  const std::size_t before = thread_.claims.size();
+  add_prose_claims(prose);
+  if (thread_.claims.size() > before || is_title_) return;
+
+  static const RE2 kIntroduction(
+      R"((?i)\b(?:models|cases|tests|failures|following|these|below|got|gets?)\b|:\W*$|\?)");
+  const auto words = split_on(text, " \t,;|*`-");
+  const bool starts_with_model = !words.empty() &&
+                                 (names_.knows(words[0]) || is_spelled_like_model(words[0])) &&
+                                 mentions_in(words[0]).empty() && known_status(words[0]).empty();
+  const bool has_stray_status =
+      has_status && words.size() > 1 &&
+      (!prose.models.empty() || starts_with_model || !RE2::PartialMatch(text, kIntroduction));
+  if (has_stray_status ||
+      (was_in_list && starts_with_model && words.size() <= 6 && !is_heading && !words[0].ends_with(':'))) {
+    report(text);
+    in_list_ = was_in_list;
+  }
+}
+
+void ThreadReader::add_prose_claims(const Prose& prose) {
+  if (prose.is_unsure) return;
+  if (prose.sweep) {
+    lists_fixed_ = false;
+    in_list_ = lists_failures_ = true;
+    const bool is_narrowed = prose.models.empty();
+    for (CaseKey& key : Context({}).of_listed({}, is_narrowed ? prose.scenario : Mentions{}))
+      add(*prose.sweep, std::move(key), "");
+  }
+  for (const std::string& model : prose.models) {
+    if (!prose.status.empty() && !prose.says_fixed) {
+      add_listed({.key = {.model = model}, .status = prose.status}, prose.scenario);
+    } else if (prose.says_fixed || prose.says_failing) {
+      for (CaseKey& key : Context({}).of_listed({.model = model}, prose.scenario)) {
+        add(Claim::Kind::kRevision, std::move(key), prose.says_fixed ? status::kPass : "");
+      }
+    }
+  }
+}
+
+}  // namespace assay::import
