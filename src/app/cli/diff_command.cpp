@@ -1,7 +1,31 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <memory>
+
 #include "app/cli/commands.h"
+#include "app/diff/write_diff.h"
 
 namespace assay::cli {
 
-void add_diff(CLI::App& /*app*/, int& /*exit_code*/) {}
+void add_diff(CLI::App& app, int& exit_code) {
+  struct Options {
+    std::string old_run;
+    std::string new_run;
+    std::string format = "text";
+  };
+  const auto options = std::make_shared<Options>();
+  CLI::App* command = app.add_subcommand("diff", "Show what changed from one run to another");
+  command->add_option("OLD", options->old_run, "The earlier run")->required();
+  command->add_option("NEW", options->new_run, "The later run")->required();
+  command->add_option("--format", options->format)->check(CLI::IsMember({"text", "json", "markdown"}));
+  command->footer("Exits with code 1 if a case is newly failing, failing differently or missing.");
+  command->callback([options, &exit_code] {
+    const TriagedRun old_run(options->old_run);
+    const TriagedRun new_run(options->new_run);
+    const RunDiff diff = diff_runs(old_run, new_run);
+    write_diff(std::cout, diff, options->format);
+    exit_code = diff.regressed() ? kExitUnexpectedFailure : kExitAsExpected;
+  });
+}
 
 }  // namespace assay::cli

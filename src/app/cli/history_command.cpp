@@ -1,7 +1,27 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+#include <memory>
+
 #include "app/cli/commands.h"
+#include "app/diff/write_diff.h"
 
 namespace assay::cli {
 
-void add_history(CLI::App& /*app*/, int& /*exit_code*/) {}
+void add_history(CLI::App& app, int& /*exit_code*/) {
+  struct Options {
+    std::vector<std::string> runs;
+    std::string format = "text";
+    bool all = false;
+  };
+  const auto options = std::make_shared<Options>();
+  CLI::App* command = app.add_subcommand("history", "Follow each case across runs, and find the flaky ones");
+  command->add_option("RUN", options->runs, "Runs, oldest first")->required();
+  command->add_option("--format", options->format)->check(CLI::IsMember({"text", "json", "markdown"}));
+  command->add_flag("--all", options->all, "List the cases that always passed too");
+  command->callback([options] {
+    write_history(std::cout, history_of({options->runs.begin(), options->runs.end()}), options->format,
+                  options->all);
+  });
+}
 
 }  // namespace assay::cli
