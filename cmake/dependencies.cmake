@@ -32,7 +32,7 @@ function(assay_dependency name repository tag)
     set(arg_SUBDIR .)
   endif()
   FetchContent_Declare(${name} GIT_REPOSITORY https://github.com/${repository}.git GIT_TAG ${tag}
-    SOURCE_SUBDIR ${arg_SUBDIR} SYSTEM FIND_PACKAGE_ARGS ${arg_VERSION} GLOBAL)
+    GIT_SHALLOW ON GIT_SUBMODULES "" SOURCE_SUBDIR ${arg_SUBDIR} SYSTEM FIND_PACKAGE_ARGS ${arg_VERSION} GLOBAL)
   FetchContent_MakeAvailable(${name})
 endfunction()
 
