@@ -21,6 +21,7 @@ from torch._dynamo.utils import counters
 
 from assay.adapter.inductor_hooks import InductorHooks
 from assay.adapter.ops import leaves_of, without_autocast
+from assay.adapter.shortcuts import shortcuts
 from assay.adapter.stages import DYNAMO, FINAL, JOINT, PRE_GRAD, Stage, is_runnable
 from assay.adapter.wrappers import BoxedCall, Listener, Lowered, listening, plan_folder
 from assay.audit.fragment import Node
@@ -52,6 +53,11 @@ def _inductor_options(settings: dict[str, Any]) -> dict[str, Any]:
             options |= torch._inductor.list_mode_options(settings["compile_mode"])
         except RuntimeError as error:
             raise BadRequest(str(error)) from error
+    if "autotune" not in settings["compile_mode"] and not any(
+        "autotune" in o for o in settings["inductor_options"]
+    ):
+        # Choosing kernels by timing them would make the verdict depend on what else the machine is running.
+        options |= {"deterministic": True, "triton.autotune_pointwise": False}
     known = config.get_config_copy() if settings["inductor_options"] else {}
     for option in settings["inductor_options"]:
         key, _, text = option.partition("=")
@@ -104,6 +110,7 @@ class Compiler:
             # What Dynamo has learnt of shapes elsewhere must not reach this program, nor the other way round.
             stack.enter_context(mock.patch("torch._dynamo.pgo._CODE_STATE", None))
             stack.enter_context(self.hooks.installed())
+            stack.enter_context(shortcuts())
             stack.callback(lambda: [torch._dynamo.eval_frame.reset_code(code) for code in self._codes])
             yield
 

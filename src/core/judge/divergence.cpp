@@ -50,8 +50,8 @@ Frontier find_frontier(const Trace& trace, const Trace& other) {
   std::ranges::sort(frontier.changed, {}, farthest_first);
   std::ranges::sort(frontier.agreed, {}, farthest_first);
   // Layout copies come and go with every rewrite, so one heads a chain by chance.
-  std::ranges::stable_partition(frontier.changed,
-                                [&trace](int value) { return trace.values[value].op != "aten.clone"; });
+  std::stable_partition(frontier.changed.begin(), frontier.changed.end(),
+                        [&trace](int value) { return trace.values[value].op != "aten.clone"; });
   return frontier;
 }
 

@@ -31,7 +31,32 @@ std::vector<std::int64_t> index_at(const numeric::Tensor& tensor, std::int64_t f
   return index;
 }
 
-// `hit` lists the indices along one axis at which some element is wrong.
+std::int64_t elements_after(const numeric::Tensor& tensor, int axis) {
+  std::int64_t count = 1;
+  while (++axis < tensor.rank) count *= tensor.shape[axis];
+  return count;
+}
+
+// The indices along one axis at which some element is wrong.
+std::vector<std::int64_t> hits_along(const numeric::Tensor& tensor, const std::vector<std::int64_t>& wrong,
+                                     int axis) {
+  const std::int64_t length = tensor.shape[axis];
+  const std::int64_t stride = elements_after(tensor, axis);
+  std::vector<bool> is_hit(length);
+  for (const std::int64_t flat : wrong) is_hit[flat / stride % length] = true;
+  std::vector<std::int64_t> hit;
+  for (std::int64_t index = 0; index < length; ++index) {
+    if (is_hit[index]) hit.push_back(index);
+  }
+  return hit;
+}
+
+std::int64_t period_of(const std::vector<std::int64_t>& hit) {
+  std::int64_t period = 0;
+  for (const std::int64_t index : hit) period = std::gcd(period, index - hit.front());
+  return hit.size() > 2 ? period : 1;
+}
+
 std::optional<std::string> axis_pattern(const std::vector<std::int64_t>& hit, std::int64_t length, int axis,
                                         std::int64_t wrong) {
   const auto count = std::ssize(hit);
@@ -45,9 +70,7 @@ std::optional<std::string> axis_pattern(const std::vector<std::int64_t>& hit, st
       return fmt::format("the last {} of {} indices of axis {}", count, length, axis);
     return fmt::format("indices {} to {} of axis {}", hit.front(), hit.back(), axis);
   }
-  std::int64_t period = 0;
-  for (const std::int64_t index : hit) period = std::gcd(period, index - hit.front());
-  if (period > 1 && count > 2) {
+  if (const std::int64_t period = period_of(hit); period > 1) {
     return fmt::format("one index in every {} of axis {}, from {}", period, axis, hit.front() % period);
   }
   if (2 * count <= length) return fmt::format("{} of {} indices of axis {}", count, length, axis);
@@ -62,33 +85,38 @@ std::vector<std::string> find_patterns(const numeric::Tensor& tensor,
     return {fmt::format("the last {} elements", count)};
   }
   std::vector<std::string> patterns;
-  std::int64_t stride = tensor.size();
   for (int axis = 0; axis < tensor.rank; ++axis) {
-    const std::int64_t length = tensor.shape[axis];
-    stride /= length;
-    std::vector<bool> is_hit(length);
-    for (const std::int64_t flat : wrong) is_hit[flat / stride % length] = true;
-    std::vector<std::int64_t> hit;
-    for (std::int64_t index = 0; index < length; ++index) {
-      if (is_hit[index]) hit.push_back(index);
+    if (auto pattern = axis_pattern(hits_along(tensor, wrong, axis), tensor.shape[axis], axis, count)) {
+      patterns.push_back(std::move(*pattern));
     }
-    if (auto pattern = axis_pattern(hit, length, axis, count)) patterns.push_back(std::move(*pattern));
   }
   if (patterns.empty())
     patterns.emplace_back(2 * count > tensor.size() ? "all over the tensor" : "scattered");
   return patterns;
 }
 
-// The leading half of the axes runs down the picture and the rest across it.
+// The last axis that has a pattern runs across the picture, and the others down it. A periodic axis is
+// wrapped, since scaling it down would blur its stripes away.
 void draw_picture(const numeric::Tensor& tensor, const std::vector<std::int64_t>& wrong, ErrorMap& map) {
-  std::int64_t height = 1;
-  for (int axis = 0; axis < tensor.rank / 2; ++axis) height *= tensor.shape[axis];
-  const std::int64_t width = tensor.size() / height;
+  int across = tensor.rank - 1;
+  std::int64_t period = 1;
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    const auto hit = hits_along(tensor, wrong, axis);
+    if (!axis_pattern(hit, tensor.shape[axis], axis, std::ssize(wrong))) continue;
+    across = axis;
+    period = period_of(hit);
+  }
+  const std::int64_t width = across < 0 ? 1 : tensor.shape[across];
+  const std::int64_t inner = elements_after(tensor, across);
+  const std::int64_t height = tensor.size() / width;
+  const bool wraps = period > 1 && period <= kPictureColumns && width > kPictureColumns;
   const std::int64_t rows = std::min(height, kPictureRows);
-  const std::int64_t columns = std::min(width, kPictureColumns);
+  const std::int64_t columns = wraps ? kPictureColumns / period * period : std::min(width, kPictureColumns);
   std::vector<std::int64_t> counts(rows * columns);
   for (const std::int64_t flat : wrong) {
-    ++counts[(flat / width * rows / height) * columns + flat % width * columns / width];
+    const std::int64_t x = flat / inner % width;
+    const std::int64_t y = flat / inner / width * inner + flat % inner;
+    ++counts[y * rows / height * columns + (wraps ? x % columns : x * columns / width)];
   }
   map.rows = static_cast<int>(rows);
   map.columns = static_cast<int>(columns);

@@ -65,8 +65,7 @@ std::string reason_for(const Reading& reading, const numeric::Sums& sums) {
                        gain ? (up ? "large in magnitude" : "small in magnitude") : (up ? "high" : "low"));
   }
   if (reading.gate == "worst") {
-    return fmt::format("{:.0f} of {:.0f} elements are far outside their rounding, the worst {:.3g} times",
-                       sums.outliers, sums.judged, sums.worst);
+    return fmt::format("the worst error is {:.3g} times what rounding explains", sums.worst);
   }
   return fmt::format("the RMS error is {:.3g} times what rounding explains", rms_of(sums));
 }
@@ -88,7 +87,9 @@ Verdict shape_verdict(const Shape& observed, const Shape& expected) {
           fmt::format("the result has shape {} where {} is expected", observed, expected)};
 }
 
-Verdict dtype_verdict() { return {Outcome::kWrong, kMaxScore, "shape", "the result is missing or has another dtype"}; }
+Verdict dtype_verdict() {
+  return {Outcome::kWrong, kMaxScore, "shape", "the result is missing or has another dtype"};
+}
 
 Lane observed_lane() { return {.rounded = true, .weight = 1}; }
 
