@@ -101,6 +101,22 @@ def test_the_summary_gives_commands_that_work_as_printed(assay, run):
     assert assay(*command).stdout.startswith(MEAN)
 
 
+@pytest.mark.parametrize("label", ["re-run", "or all"])
+def test_a_printed_run_command_repeats_the_settings(assay, fake_python, tmp_path, label):
+    (tmp_path / "my model.py").write_text("def result(request):\n    return {'status': 'fail_accuracy'}\n")
+    flags = shlex.split(
+        "--dtype float32,float16 --mode training --checks ops,kernels --batch-size 3 --weights random"
+        " --seed 5 --seeds 2 --oracle cpu --optimizer sgd --iterations 2 --dynamic batch"
+        " --compile-mode max-autotune"
+        " --channels-last --eval-mode --tf32 --cudagraphs --fullgraph -c a=1 --env OMP_NUM_THREADS=3"
+    )
+    first = assay("run", "my model.py", "--python", fake_python, *flags, "--out", "first", code=1)
+    command = shlex.split(re.search(rf"^{label} +assay (.*)", first.stdout, re.MULTILINE)[1])
+    assay(*command, "--out", "again", code=1)
+    before, after = (assay.report(name)["run"] for name in ("first", "again"))
+    assert (after["settings"], after["fingerprint"]) == (before["settings"], before["fingerprint"])
+
+
 @pytest.mark.parametrize(("no_color", "coloured"), [("", True), ("1", False)])
 def test_a_terminal_gets_colour_unless_it_declines(assay, run, no_color, coloured):
     reader, terminal = os.openpty()

@@ -76,7 +76,8 @@ class Explainer {
     std::size_t shown = 0;
     for (const CaseResult& result : run_.cases) {
       if (explained_.contains(result.key)) continue;
-      const bool has_caveat = is_false_alarm(result) || (!has_failed(result) && !result.unchecked.empty());
+      const bool has_caveat = !has_failed(result) && (is_false_alarm(result) || !result.unchecked.empty() ||
+                                                      !result.history.empty());
       if (has_caveat && ++shown <= kMostExplained)
         write_block(explain(result) + "\n", tone_of_status(result.status));
     }

@@ -20,8 +20,9 @@ std::string encode_result(const CaseResult& result) {
   for (std::size_t i = 0; i < result.findings.size(); ++i) {
     json["findings"][i]["errors"]["cells"] = encode_cells(result.findings[i].errors.cells);
   }
+  const Json empty_text = "";
   for (auto field = json.begin(); field != json.end();) {
-    const bool blank = field->empty() || *field == 0 || (*field == "" && field.key() != "status");
+    const bool blank = field->empty() || *field == 0 || (*field == empty_text && field.key() != "status");
     field = blank ? json.erase(field) : std::next(field);
   }
   return encode_json(json);

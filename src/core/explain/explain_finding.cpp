@@ -98,16 +98,22 @@ char map_mark(int percent_wrong) {
 
 // A map that is much the same everywhere says nothing that the count does not.
 FactLines map_fact(const ErrorMap& errors) {
-  std::string marks;
-  for (const int cell : errors.cells) marks += map_mark(cell);
-  const bool whole = errors.rows > 0 && errors.columns > 0 &&
-                     std::int64_t{errors.rows} * errors.columns == std::ssize(marks);
-  const auto right = std::ranges::count(marks, '.');
-  if (!whole || right == std::ssize(marks) || right * 20 < std::ssize(marks)) return {};
-  FactLines lines;
-  for (std::size_t start = 0; start < marks.size(); start += errors.columns) {
-    lines.push_back(marks.substr(start, errors.columns));
+  constexpr int kMostMapLines = 8;
+  const auto size = std::ssize(errors.cells);
+  const auto right = std::ranges::count(errors.cells, 0);
+  const bool whole =
+      errors.rows > 0 && errors.columns > 0 && std::int64_t{errors.rows} * errors.columns == size;
+  if (!whole || right == size || right * 20 < size) return {};
+
+  // A line shows the worst of the rows that it stands for.
+  const std::int64_t count = std::min(errors.rows, kMostMapLines);
+  std::vector<int> worst(count * errors.columns);
+  for (std::int64_t i = 0; i < size; ++i) {
+    int& cell = worst[i / errors.columns * count / errors.rows * errors.columns + i % errors.columns];
+    cell = std::max(cell, errors.cells[i]);
   }
+  FactLines lines(count);
+  for (std::size_t i = 0; i < worst.size(); ++i) lines[i / errors.columns] += map_mark(worst[i]);
   lines.emplace_back("(the output, folded: # mostly wrong, + partly wrong, . right)");
   return lines;
 }
