@@ -11,7 +11,8 @@ def stack(fake):
     """Arguments for a run whose stack is made of files in the test's folder."""
     files = {
         "torch/lib/kernels.so": "machine code",
-        "fault.py": "import eager_sibling\ndef later():\n    import lazy_sibling\n",
+        "fault.py": "import eager_sibling\nopen('gain.txt').close()\ndef later():\n    import lazy_sibling\n",
+        "gain.txt": "",
         "eager_sibling.py": "",
         "lazy_sibling.py": "",
         "vendor/__init__.py": "",
@@ -37,6 +38,7 @@ def compile_caches(fake):
         ("fault.py", "preload.fault.py"),
         ("eager_sibling.py", "preload.fault.py"),
         ("lazy_sibling.py", "preload.fault.py"),
+        ("gain.txt", "preload.fault.py"),
         ("vendor/lowering.py", "preload.vendor"),
         ("layers.py", "model_file.model.py"),
     ],
@@ -48,6 +50,14 @@ def test_a_changed_file_gets_a_new_cache_and_cannot_resume(fake, stack, changed,
     assert named in fake.refuses(*stack, "--resume", "--out", "run")
     fake(*stack)
     assert len(set(compile_caches(fake))) == 2
+
+
+def test_a_variable_that_a_preload_reads_is_part_of_the_stack(fake):
+    (fake.folder / "fault.py").write_text("import os\ndef lowering():\n    return os.environ.get('GAIN')\n")
+    for env in ({}, {"UNRELATED": "1"}, {"GAIN": "2"}):
+        fake("timm:a", "--preload", "fault.py", env=env)
+    plain, unrelated, changed = compile_caches(fake)
+    assert plain == unrelated != changed
 
 
 def test_an_unchanged_stack_keeps_its_cache_and_never_uses_pytorchs_own(fake, stack):

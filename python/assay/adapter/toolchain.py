@@ -60,7 +60,6 @@ def build_in_background() -> None:
     if any(Path(codecache._HEADER_DIR).glob("*.?ch")) or os.fork():
         return
     try:
-        os.environ.pop("ASSAY_CACHE_DIR")  # the stack is not known yet
         with _compiling_into_toolchain(), ThreadPoolExecutor() as pool:
             flags = set(cpu_vec_isa.x86_isa_checker())
             list(
@@ -87,13 +86,11 @@ def _remembered_by_stack(precompile: Callable[..., str]) -> Callable[..., str]:
     """Each process preprocesses a header again to name it, though within one stack the name is fixed."""
 
     @functools.wraps(precompile)
-    def remembered(header: str, command_line: str, **options: Any) -> str:
-        if "ASSAY_CACHE_DIR" not in os.environ:
-            return precompile(header, command_line, **options)
-        note = Path(os.environ["ASSAY_CACHE_DIR"], f"header-{_digest(header, command_line)}")
+    def remembered(*header_and_flags: str, **options: Any) -> str:
+        note = Path(os.environ["ASSAY_STACK_DIR"], f"header-{_digest(*header_and_flags)}")
         path = note.read_text() if note.exists() else ""
         if not os.path.isfile(path):
-            path = precompile(header, command_line, **options)
+            path = precompile(*header_and_flags, **options)
             note.write_text(path)
         return path
 

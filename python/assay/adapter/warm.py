@@ -2,36 +2,40 @@
 
 import contextlib
 import importlib
+import pkgutil
 
-_FOR_EVERY_DEVICE = [
-    "torch._dynamo.backends.inductor",
-    "torch._functorch.aot_autograd",
-    "torch._inductor.compile_fx",
-    "torch._inductor.lowering",
-    "torch._inductor.scheduler",
-    "torch._inductor.fx_passes.joint_graph",
-    "torch._inductor.fx_passes.post_grad",
-    "torch._inductor.fx_passes.pre_grad",
-    "torch._inductor.codegen.cpp",
-    "torch._inductor.codegen.cpp_wrapper_cpu",
-    "torch._inductor.codegen.cpp_wrapper_cpu_array_ref",
-    "torch._inductor.codegen.cpp_wrapper_gpu",
-    "torch._inductor.codegen.cuda_combined_scheduling",
-    "torch._inductor.codegen.halide",
-    "torch._inductor.codegen.triton",
-    "torch._inductor.codegen.wrapper_fxir",
-]
-_FOR_ACCELERATORS = ["triton.compiler", "torch._inductor.runtime.triton_heuristics"]
+# By package. Importing these registers nothing that depends on a device or on Inductor's options.
+_FOR_EVERY_DEVICE = {
+    "sympy": "physics.units tensor.tensor",
+    "torch": "_export.db.logging _subclasses.schema_check_mode export._trace export._unlift "
+    "fx.experimental.validator distributed.tensor.experimental utils.cpp_extension",
+    "torch._dynamo": "dce_extra_outputs repro.after_dynamo",
+    "torch._inductor": "bounds choices compile_fx compiler_bisector kernel_template_choice scheduler",
+    "torch._inductor.codegen": "cpp cpp_wrapper_cpu_array_ref cpp_wrapper_gpu cpp_wrapper_mps "
+    "cuda_combined_scheduling halide memory_planning mps pallas triton wrapper_fxir "
+    "xpu.xpu_combined_scheduling",
+    "torch._inductor.fx_passes": "fuse_attention joint_graph mkldnn_fusion pad_mm post_grad pre_grad",
+}
+_FOR_ACCELERATORS = {
+    "torch._inductor.runtime": "triton_heuristics",
+    "triton": "compiler language.extra.libdevice",
+}
+_PATTERNS = "torch._inductor.fx_passes.serialized_patterns"
 
 
 def warm_compiler(devices: list[str]) -> None:
     """Touches no device. A step that this PyTorch lacks costs only time, so it is passed over."""
     if not devices:
         return
-    has_accelerator = devices != ["cpu"]
-    for module in _FOR_EVERY_DEVICE + (_FOR_ACCELERATORS if has_accelerator else []):
+    packages = _FOR_EVERY_DEVICE | ({} if devices == ["cpu"] else _FOR_ACCELERATORS)
+    modules = [f"{package}.{name}" for package, names in packages.items() for name in names.split()]
+    with contextlib.suppress(ImportError):
+        patterns = pkgutil.iter_modules(importlib.import_module(_PATTERNS).__path__, f"{_PATTERNS}.")
+        modules += [pattern.name for pattern in patterns]
+    for module in modules:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
+    _call("torch.compiler", "list_backends")
     # Each hashes a whole library, for the cache keys.
     _call("torch._inductor.codecache", "torch_key")
     _call("torch._inductor.runtime.triton_compat", "triton_key")

@@ -24,9 +24,9 @@ def survey_files(
     by_preload: dict[str, set[str]] = {}
     for preload in preloads:
         modules_before, libraries_before = set(sys.modules), set(libraries)
-        if import_them:
-            import_preload(preload)
         files = by_preload.setdefault(Path(preload).name, set())
+        if import_them:
+            files |= _import_noting_data(preload)
         files |= _with_siblings(Path(preload)) | _local_files(set(sys.modules) - modules_before)
         files |= libraries - libraries_before
     packages = _loaded_packages(leave_out=set().union(*by_preload.values()))
@@ -36,6 +36,28 @@ def survey_files(
         "model_files": {label: sorted(_with_siblings(file)) for label, file in model_files.items()},
         "packages": packages,
     }
+
+
+def _import_noting_data(preload: str) -> set[str]:
+    """Returns the files, beside the preload or in the current folder, that it read and did not write."""
+    opened: list[tuple[Any, ...]] = []
+    sys.addaudithook(lambda event, arguments: opened.append(arguments) if event == "open" else None)
+    import_preload(preload)
+    named = [(Path(file).absolute(), flags) for file, _, flags in opened if isinstance(file, str | Path)]
+    written = {file for file, flags in named if flags & (os.O_WRONLY | os.O_RDWR)}
+    folders = [folder for folder in (Path(preload).absolute().parent, Path.cwd()) if folder != folder.parent]
+    return {
+        str(file)
+        for file, _ in named
+        if file.suffix not in (".py", ".pyc") and file not in written and file.is_file()
+        if any(map(file.is_relative_to, folders)) and not _is_installed(str(file))
+    }
+
+
+def _is_installed(file: str) -> bool:
+    return file.startswith(
+        tuple(os.path.join(path, "") for path in (*site.getsitepackages(), site.getusersitepackages()))
+    )
 
 
 def _with_siblings(file: Path) -> set[str]:
@@ -56,13 +78,10 @@ def _with_siblings(file: Path) -> set[str]:
 
 def _local_files(modules: Iterable[str]) -> set[str]:
     """The code of those loaded modules that are neither installed nor Python's own."""
-    installed = tuple(
-        os.path.join(path, "") for path in (*site.getsitepackages(), site.getusersitepackages())
-    )
     files: set[str] = set()
     for name in sorted(modules):
         file = _file_of(name)
-        if file and file not in files and not file.startswith(installed):
+        if file and file not in files and not _is_installed(file):
             files.update(
                 map(str, _package_files(Path(file)))
                 if file.endswith("__init__.py")

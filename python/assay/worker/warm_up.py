@@ -3,25 +3,55 @@
 import contextlib
 import gc
 import importlib
+import importlib.util
 import os
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-# With this, asking whether CUDA is there does not initialise it, which no fork would survive.
-_CHECK_CUDA_GENTLY = "PYTORCH_NVML_BASED_CUDA_CHECK"
-
 
 def warm_up(wanted: dict[str, Any], *, will_fork: bool) -> None:
-    gc.disable()  # imports make many objects and little garbage
-    is_users_choice = _CHECK_CUDA_GENTLY in os.environ
-    os.environ.setdefault(_CHECK_CUDA_GENTLY, "1")
-    try:
+    with _collector_paused(), _cuda_left_alone(), _bytecode_kept_in(Path(wanted["toolchains"], "bytecode")):
         _import_and_prepare(wanted, will_fork)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    gc.disable()  # imports make many objects and little garbage
+    try:
+        yield
     finally:
-        if not is_users_choice:
-            del os.environ[_CHECK_CUDA_GENTLY]
         gc.freeze()  # a collection in a forked child would otherwise copy every page that holds an object
         gc.enable()
+
+
+@contextlib.contextmanager
+def _cuda_left_alone() -> Iterator[None]:
+    """Asking whether CUDA is there then does not initialise it, which no fork would survive."""
+    name = "PYTORCH_NVML_BASED_CUDA_CHECK"
+    was_set = name in os.environ
+    os.environ.setdefault(name, "1")
+    try:
+        yield
+    finally:
+        if not was_set:
+            del os.environ[name]
+
+
+@contextlib.contextmanager
+def _bytecode_kept_in(folder: Path) -> Iterator[None]:
+    """Many images ship PyTorch without bytecode and cannot write any, so each import compiles it again."""
+    before = sys.pycache_prefix, sys.dont_write_bytecode
+    torch = importlib.util.find_spec("torch")
+    if torch and torch.cached and not os.path.exists(torch.cached):
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.touch()  # marks it as in use
+        sys.pycache_prefix, sys.dont_write_bytecode = str(folder), False
+    try:
+        yield
+    finally:
+        sys.pycache_prefix, sys.dont_write_bytecode = before
 
 
 def _import_and_prepare(wanted: dict[str, Any], will_fork: bool) -> None:

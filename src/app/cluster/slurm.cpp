@@ -6,6 +6,7 @@
 #include <fstream>
 #include <iostream>
 #include <list>
+#include <memory>
 #include <numeric>
 #include <set>
 #include <sstream>
@@ -13,6 +14,7 @@
 
 #include "app/cluster/job_array.h"
 #include "app/cluster/merge.h"
+#include "app/formats/text_file.h"
 #include "app/platform/interrupt.h"
 #include "app/platform/process.h"
 #include "app/platform/system.h"
@@ -26,6 +28,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr const char* kAttemptsFolder = "shards";
+constexpr const char* kMismatchedMark = "mismatched";
 constexpr int kDefaultShards = 4;
 // Attempts in a row that finish no case, after which a shard is given up.
 constexpr int kFruitlessAttempts = 3;
@@ -43,6 +47,17 @@ std::vector<std::string> node_arguments(const std::vector<std::string>& argument
   return kept;
 }
 
+std::vector<fs::path> attempts_in(const fs::path& run) {
+  std::vector<fs::path> folders;
+  for (const auto& entry : fs::directory_iterator(run / kAttemptsFolder)) {
+    if (Store::exists(entry.path()) && !fs::exists(entry.path() / kMismatchedMark))
+      folders.push_back(entry.path());
+  }
+  std::ranges::sort(folders);
+  return folders;
+}
+
+// Jobs that are still queued or running end with this object.
 class SlurmRun {
  public:
   SlurmRun(const run::RunOptions& options, const SlurmOptions& slurm, const plan::Plan& plan, Store& store)
@@ -51,11 +66,11 @@ class SlurmRun {
         plan_(plan),
         store_(store),
         shards_(std::stoi(store.info().extra.at("shards"))),
-        attempts_folder_(fs::absolute(store.folder()) / "shards") {}
+        attempts_folder_(fs::absolute(store.folder()) / kAttemptsFolder) {}
 
   void follow() {
     fs::create_directories(attempts_folder_);
-    collect_earlier_attempts();
+    collect_attempts();
     std::vector<int> due(shards_);
     std::iota(due.begin(), due.end(), 1);
     std::erase_if(due, [this](int shard) { return unfinished(shard) == 0; });
@@ -73,10 +88,8 @@ class SlurmRun {
     }
   }
 
-  // Cancels what still runs, and keeps what it had finished.
-  void stop() {
-    arrays_.clear();
-    collect_earlier_attempts();
+  void collect_attempts() {
+    for (const auto& folder : attempts_in(store_.folder())) collect(fs::absolute(folder));
   }
 
  private:
@@ -94,19 +107,6 @@ class SlurmRun {
     });
   }
 
-  [[nodiscard]] std::vector<fs::path> attempts() const {
-    std::vector<fs::path> folders;
-    for (const auto& entry : fs::directory_iterator(attempts_folder_)) {
-      if (Store::exists(entry.path())) folders.push_back(entry.path());
-    }
-    std::ranges::sort(folders);
-    return folders;
-  }
-
-  void collect_earlier_attempts() {
-    for (const auto& folder : attempts()) collect(folder);
-  }
-
   // The first attempt says what the stack is, since this machine need have neither the device nor PyTorch.
   void collect(const fs::path& folder) {
     const Store part = Store::open(folder);
@@ -117,7 +117,12 @@ class SlurmRun {
       info.extra.insert(part.info().extra.begin(), part.info().extra.end());
       store_.set_info(info);
     }
-    check_same_stack(store_, part);
+    try {
+      check_same_stack(store_, part);
+    } catch (const UserError&) {
+      replace_file(folder / kMismatchedMark, "");  // or it would stop each --resume too
+      throw;
+    }
     absorb(store_, part);
     collected_.insert(folder);
   }
@@ -193,20 +198,26 @@ run::Finished run_on_slurm(const run::RunOptions& options, const SlurmOptions& s
   RunInfo info = run::describe_run(options, plan);
   info.extra["shards"] = std::to_string(shards);
 
-  run::OpenRun run(options, info, plan.cases);
-  if (!run.store.info().extra.contains("shards")) {
-    throw UserError(fmt::format("{} was not started with --executor slurm", run.store.folder().string()));
+  auto run = std::make_unique<run::OpenRun>(options, info, plan.cases);
+  const auto folder = run->store.folder();
+  if (!run->store.info().extra.contains("shards")) {
+    throw UserError(fmt::format("{} was not started with --executor slurm", folder.string()));
   }
-  run.store.plan(plan.cases);
-  SlurmRun jobs(options, slurm, plan, run.store);
+  run->store.plan(plan.cases);
   try {
-    jobs.follow();
+    SlurmRun(options, slurm, plan, run->store).follow();
   } catch (const platform::Interrupted&) {
-    jobs.stop();
-    std::cout << "Cancelled; " << run::how_to_resume(run.store.folder()) << '\n';
+    SlurmRun(options, slurm, plan, run->store).collect_attempts();
+    std::cout << "Cancelled; " << run::how_to_resume(folder) << '\n';
+    throw;
+  } catch (const UserError&) {
+    // If no node began, the folder holds nothing and would be in the way of the corrected command.
+    if (run->is_resumed || !attempts_in(folder).empty()) throw;
+    run.reset();
+    fs::remove_all(folder);
     throw;
   }
-  return {.folder = run.store.folder()};
+  return {.folder = folder};
 }
 
 }  // namespace assay::cluster

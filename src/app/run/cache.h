@@ -21,16 +21,19 @@ class Cache {
   [[nodiscard]] std::filesystem::path toolchains() const { return root_ / "toolchains"; }
   [[nodiscard]] std::filesystem::path timings() const { return root_ / "timings.json"; }
 
+  // For a process that starts before its stack is known: a folder that no other run uses.
+  [[nodiscard]] platform::Variables start_up_variables() const;
   // Points a worker at the folder of one stack, and marks that as in use. Code compiled for a model file
   // goes in a part of its own, since the file may change the compiler as a preload does.
   [[nodiscard]] platform::Variables variables(const std::string& fingerprint,
-                                              const std::string& model_file_digest = "") const;
+                                              const std::string& model_file_digest) const;
 
  private:
   [[nodiscard]] std::filesystem::path stacks() const { return root_ / "stacks"; }
 
   std::optional<platform::TemporaryFolder> temporary_;
   std::filesystem::path root_;
+  std::optional<platform::TemporaryFolder> start_up_;
 };
 
 }  // namespace assay::run

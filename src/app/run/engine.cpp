@@ -21,9 +21,6 @@
 namespace assay::run {
 namespace {
 
-// The cache of a process that does not know its stack yet. It compiles no case.
-constexpr const char* kBeforeFingerprint = "start-up";
-
 int job_count(const EngineOptions& options) {
   return options.jobs > 0 ? options.jobs : platform::usable_cores();
 }
@@ -67,7 +64,7 @@ struct Engine::Parts {
         cache(chosen.cache_dir, chosen.cold) {
     const int jobs = std::clamp(static_cast<int>(cases.size()), 1, job_count(options));
     WorkerSetup setup{.python = find_interpreter(options.python),
-                      .variables = cache.variables(kBeforeFingerprint),
+                      .variables = cache.start_up_variables(),
                       .warm_up = warm_up_for(cases, cache)};
     setup.variables.merge(worker_variables(options.variables, jobs));
 

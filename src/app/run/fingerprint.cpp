@@ -1,6 +1,7 @@
 #include "app/run/fingerprint.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -11,6 +12,18 @@
 
 namespace assay::run {
 namespace {
+
+// A larger file, such as a checkpoint, is known by its listing.
+constexpr std::uintmax_t kLargestFileHashed = std::uintmax_t{64} << 20;
+
+std::string bytes_to_hash(const std::string& file) {
+  if (std::error_code missing; std::filesystem::file_size(file, missing) > kLargestFileHashed) {
+    return listing_digest({file});
+  }
+  std::ostringstream bytes;
+  bytes << std::ifstream(file, std::ios::binary).rdbuf();
+  return bytes.str();
+}
 
 std::string digest_in_any_order(std::vector<std::string> lines) {
   std::ranges::sort(lines);
@@ -48,12 +61,23 @@ std::string portable_part(const std::string& listing_digest) {
 
 std::string content_digest(const std::vector<std::string>& files) {
   std::vector<std::string> digests;
-  for (const std::filesystem::path file : files) {
-    std::ostringstream bytes;
-    bytes << std::ifstream(file, std::ios::binary).rdbuf();
-    digests.push_back(file.filename().string() + text::digest(bytes.str()));
+  digests.reserve(files.size());
+  for (const auto& file : files) {
+    digests.push_back(std::filesystem::path(file).filename().string() + text::digest(bytes_to_hash(file)));
   }
   return digest_in_any_order(std::move(digests));
+}
+
+platform::Variables variables_named_in(const std::vector<std::string>& files, platform::Variables variables) {
+  static const RE2 kQuotedName(R"(["'](\w+)["'])", RE2::Latin1);
+  platform::Variables named;
+  for (const auto& file : files) {
+    const auto source = file.ends_with(".py") ? bytes_to_hash(file) : "";
+    re2::StringPiece rest(source);
+    for (std::string name; RE2::FindAndConsume(&rest, kQuotedName, &name);)
+      named.insert(variables.extract(name));
+  }
+  return named;
 }
 
 }  // namespace assay::run

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "app/platform/command.h"
+
 namespace assay::run {
 
 // Of the files at or under `paths`, without reading them: a hash of their names and sizes, which is the same
@@ -15,5 +17,8 @@ std::string portable_part(const std::string& listing_digest);
 
 // Of the names and contents of `files`, wherever they lie.
 std::string content_digest(const std::vector<std::string>& files);
+
+// Those of `variables` whose names stand in quotes in a Python file among `files`, which may then read them.
+platform::Variables variables_named_in(const std::vector<std::string>& files, platform::Variables variables);
 
 }  // namespace assay::run

@@ -81,7 +81,7 @@ std::string stack_difference(const RunInfo& before, const RunInfo& now) {
                                      [](const std::string& name, bool /*in_both*/) { return name != "os"; });
   if (difference.empty()) difference = changed_package(before, now, std::identity());
   if (difference.empty() && before.fingerprint != now.fingerprint)
-    return "the interpreter or its libraries differ";
+    return "the interpreter, its libraries or a variable that a preload or model file reads has changed";
   return difference;
 }
 

@@ -84,8 +84,13 @@ Stack stack_from(const Json& reply, const WorkerSetup& setup, const EngineOption
   }
   stack.environment.merge(recorded_variables(options.variables));
   describe_machine(stack, reply.at("compiler"));
+  platform::Variables read_by_user_code;
+  for (const char* kind : {"preloads", "model_files"}) {
+    for (const auto& files : reply.at(kind))
+      read_by_user_code.merge(variables_named_in(files, platform::environment()));
+  }
   stack.fingerprint =
-      text::digest(json_line({stack.environment, stack.files, setup.python.string(), options.variables,
+      text::digest(json_line({stack.environment, stack.files, setup.python.string(), read_by_user_code,
                               effective_variable(options.variables, "LD_LIBRARY_PATH")}));
 
   // Recorded, but no reason to compile everything again.
