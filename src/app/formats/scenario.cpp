@@ -48,6 +48,20 @@ std::string name_in(std::vector<std::string> Mentions::*field, std::string_view 
   return found != nullptr && found->field == field ? found->name : "";
 }
 
+void add_mention(std::vector<std::string>& names, const std::string& name) {
+  if (std::ranges::count(names, name) == 0) names.push_back(name);
+}
+
+// Adds a word such as "bfloat16_training", if it is made of scenario words alone.
+bool add_label(Mentions& mentions, std::string_view word) {
+  const Mentions parts = mentions_in_label(word);
+  if (parts.empty() || parts.other_words > 0) return false;
+  for (const auto field : {&Mentions::suites, &Mentions::dtypes, &Mentions::modes, &Mentions::devices}) {
+    for (const std::string& name : parts.*field) add_mention(mentions.*field, name);
+  }
+  return true;
+}
+
 Mentions mentions_among_words(std::string_view text, bool underscore_joins) {
   const auto in_word = [&](unsigned char c) {
     return std::isalnum(c) != 0 || (underscore_joins && c == '_');
@@ -71,10 +85,10 @@ Mentions mentions_among_words(std::string_view text, bool underscore_joins) {
           end = next_end;
         }
       }
-      if (found == nullptr) {
+      if (found != nullptr) {
+        add_mention(mentions.*(found->field), found->name);
+      } else if (word.find('_') == std::string_view::npos || !add_label(mentions, word)) {
         ++mentions.other_words;
-      } else if (auto& names = mentions.*(found->field); std::ranges::count(names, found->name) == 0) {
-        names.push_back(found->name);
       }
     }
     begin = end + 1;

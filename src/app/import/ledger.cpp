@@ -79,7 +79,12 @@ std::vector<std::size_t> Ledger::find(const Claim& claim) const {
     // A reply may leave out the dtype and mode of a case that its thread has described.
     const bool is_reply = claim.kind == Claim::Kind::kRevision ||
                           (entry.thread == thread_ && entry.first_message < claim.message);
-    if (is_reply || (key.dtype == claim.key.dtype && key.mode == claim.key.mode)) found.push_back(index);
+    // A title may name a model whose dtype and mode come only with its log.
+    const auto agree = [&](const std::string& earlier, const std::string& now) {
+      return earlier == now || (earlier.empty() && entry.thread == thread_);
+    };
+    if (is_reply || (agree(key.dtype, claim.key.dtype) && agree(key.mode, claim.key.mode)))
+      found.push_back(index);
   }
   return found;
 }

@@ -55,19 +55,38 @@ void add_summary_items(Listing& listing, std::string_view items, bool is_pair, c
   }
 }
 
+// "a (only sometimes)" lists a. Brackets with a link, a status or a scenario in them stay.
+void erase_remarks(std::string& text) {
+  std::string kept;
+  std::size_t done = 0;
+  for (std::size_t open = text.find(" ("); open != std::string::npos; open = text.find(" (", done)) {
+    const std::size_t close = std::min(text.find(')', open), text.size());
+    const auto remark = std::string_view(text).substr(open + 2, close - open - 2);
+    const bool says_more =
+        remark.starts_with("http") || !status_word(remark).empty() || !mentions_in(remark).empty();
+    kept.append(text, done, (says_more ? close : open) - done);
+    done = close;
+  }
+  text = kept + text.substr(done);
+}
+
 }  // namespace
 
 std::optional<Listing> read_summary_list(std::string_view line, const ModelNames& names) {
   static const RE2 kCategory(R"((?i)^\W*(real failed|expected failed|warning timeout|new|failed to passed|)"
                              R"(skipped check|not run/in|passed) models?\W?:[\s*]*(\d{0,9})\b[\s,]*)");
-  static const RE2 kPair(R"(^\s*\[*\s*\[\s*['"][^'"]+['"]\s*,\s*['"])");
+  static const RE2 kPairs(
+      R"(^[^\[]{0,80}(\[?\s*\[\s*['"][^'"]+['"]\s*,\s*['"](?:[a-z]+_|OOM|N/A|pass|timeout).*))", RE2::Latin1);
+  static const RE2 kRemarkAfterList(R"(\][^'"\[\]]*$)", RE2::Latin1);
   std::string label;
   std::string count;
   re2::StringPiece rest(line.data(), line.size());
-  if (!RE2::Consume(&rest, kCategory, &label, &count) && !RE2::PartialMatch(line, kPair)) return std::nullopt;
+  if (!RE2::Consume(&rest, kCategory, &label, &count) && !RE2::PartialMatch(line, kPairs, &rest))
+    return std::nullopt;
 
   Listing listing;
-  const std::string_view list = trimmed({rest.data(), rest.size()});
+  std::string list(trimmed({rest.data(), rest.size()}));
+  RE2::Replace(&list, kRemarkAfterList, "]");
   if (list.empty() && count.empty()) return std::nullopt;  // a heading above a plain list
   if (!count.empty() && !list.empty()) listing.stated_count = std::stoi(count);
   const std::string implied = label.empty() ? "" : status_of_category(lowercase(label));
@@ -85,6 +104,7 @@ std::optional<Listing> read_plain_list(std::string_view line, const ModelNames& 
       R"((?i)[\d._+#/-]+|\d[\d.]*e[+-]?\d+|x|and|in|on|with|for|got|models?|fail(?:s|ed)?|accuracy|inductor)");
   std::string text(line);
   RE2::GlobalReplace(&text, kFailedToLoad, "failed_to_load");
+  erase_remarks(text);
 
   Listing listing;
   // A title's tags, as in "[timm][B580]", may name a scenario but never a model.
@@ -118,9 +138,35 @@ std::optional<Listing> read_plain_list(std::string_view line, const ModelNames& 
   }
   listing.scenario = mentions_in(scenario_words);
   const bool has_several_scenarios = listing.scenario.dtypes.size() > 1 || listing.scenario.modes.size() > 1;
-  const bool is_ambiguous = listing.models.size() > 1 && interleaved && has_several_scenarios;
+  const bool is_ambiguous =
+      interleaved &&
+      (listing.models.size() > 1 ? has_several_scenarios
+                                 : listing.scenario.dtypes.size() > 1 && listing.scenario.modes.size() > 1);
   if (listing.models.empty() || is_ambiguous) return std::nullopt;
   return listing;
+}
+
+std::vector<Listing> read_annotated_models(std::string_view line, const ModelNames& names) {
+  static const RE2 kAnnotated(R"(([\w./-]+)[`*\s]*\(([^()]*)\)[\s:>*`-]*((?:fail|eager)_\w+|OOM)?)");
+  std::vector<Listing> listings;
+  std::string model;
+  std::string labels;
+  std::string status;
+  for (re2::StringPiece rest(line.data(), line.size());
+       RE2::FindAndConsume(&rest, kAnnotated, &model, &labels, &status);) {
+    if (labels.starts_with("http") || !(names.knows(model) || is_spelled_like_model(model)) ||
+        !status_word(model).empty())
+      continue;
+    // "train_fp16/bf16" gives its mode once for both.
+    const Mentions all = mentions_in_label(labels);
+    for (const std::string_view label : split_on(labels, "/,;")) {
+      Mentions scenario = mentions_in_label(label);
+      if (scenario.dtypes.empty() && (scenario.modes.empty() || !all.dtypes.empty())) continue;
+      if (scenario.modes.empty()) scenario.modes = all.modes;
+      listings.push_back({{{model, status}}, std::move(scenario)});
+    }
+  }
+  return listings;
 }
 
 std::string technical_status_in(std::string_view line) {

@@ -32,6 +32,10 @@ std::optional<Listing> read_summary_list(std::string_view line, const ModelNames
 // "a fail_accuracy", "fail_to_run: a (link), b", "xpu,a,8,pass,12,1", "bf16 training: a, b".
 std::optional<Listing> read_plain_list(std::string_view line, const ModelNames& names);
 
+// Each model that has its own scenarios in brackets after it: "a (bf16_training/fp16_inference) and b
+// (fp32)". A model comes once for each scenario, in a listing of its own.
+std::vector<Listing> read_annotated_models(std::string_view line, const ModelNames& names);
+
 // A status that is no ordinary word, such as fail_accuracy, if the line has one.
 std::string technical_status_in(std::string_view line);
 

@@ -37,6 +37,8 @@ struct Phrases {
   RE2 rest_fixed = phrase(
       R"(\b(?:the rest|(?:all|the) others|everything else|other (?:models|cases|failures))\b.{0,20}\b)" +
       fixed_words);
+  RE2 it_is_fixed = phrase(
+      R"(^\W*(?:verified\W+)?(?:(?:it|this|this issue|they) (?:is|are|has been|have been) )?(?:now )?(?:fixed|passed|resolved) (?:with|by|in|on|after)\b)");
   RE2 all_fixed = phrase(R"(\b(?:all|everything)\b.*\b(?:fixed|resolved|pass\w* now|now pass\w*)\b)");
 };
 
@@ -71,11 +73,13 @@ std::vector<std::string> models_in(std::string_view line, const ModelNames& name
   return models;
 }
 
-std::optional<Claim::Kind> sweep_in(std::string_view text) {
+std::optional<Claim::Kind> sweep_in(std::string_view text, bool names_models) {
   const Phrases& says = phrases();
   if (has(text, says.only_these)) return Claim::Kind::kOnlyTheFollowingFail;
   if (has(text, says.rest_fixed)) return Claim::Kind::kTheRestAreFixed;
-  if (has(text, says.all_fixed) && !has(text, says.points_below) && !has(text, says.fails_now)) {
+  const bool says_all =
+      has(text, says.all_fixed) || (has(text, says.it_is_fixed) && !names_models && !has(text, says.failing));
+  if (says_all && !has(text, says.points_below) && !has(text, says.fails_now)) {
     return Claim::Kind::kAllAreFixed;
   }
   return std::nullopt;
@@ -91,10 +95,13 @@ Prose read_prose(std::string_view line, const ModelNames& names) {
 
   Prose prose{.status = technical_status_in(line), .models = models_in(line, names)};
   prose.is_unsure = has(text, says.unsure);
+  std::string others(line);
+  if (!prose.status.empty()) RE2::GlobalReplace(&others, "(?i)" + prose.status, "");
+  prose.has_several_statuses = !technical_status_in(others).empty();
   prose.every_scenario = has(text, says.every_scenario);
   const bool fails_now = has(text, says.fails_now);
   prose.says_fixed = has(text, says.fixed) && !prose.is_unsure && !fails_now;
-  if (!prose.is_unsure) prose.sweep = sweep_in(text);
+  if (!prose.is_unsure) prose.sweep = sweep_in(text, !prose.models.empty());
 
   const std::string about_failures = without_passing_clauses(text);
   const bool passes_and_fails =

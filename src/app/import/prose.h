@@ -17,6 +17,7 @@ struct Prose {
   bool is_heading = false;  // it introduces results, so its scenario replaces the one before
   bool every_scenario = false;
   std::string status;  // a technical one
+  bool has_several_statuses = false;
   bool says_failing = false;
   bool says_fixed = false;
   bool introduces_fixed = false;     // "the following failures are fixed"

@@ -83,14 +83,20 @@ bool ThreadReader::read_list_line(std::string_view text) {
   const bool is_result = std::ranges::all_of(listing->models, [&](const Listed& each) {
     const bool is_known = names_.knows(each.model);
     if (!each.status.empty()) return !open_log_ || is_known || each.status != status::kPass;
+    // "num_total: 46" and "dev/branch-3" are spelled like models too.
+    const bool is_bare_item = each.model.find_first_of("/-") == std::string::npos &&
+                              text.find(each.model + ":") == std::string_view::npos &&
+                              text.find('=') == std::string_view::npos;
     const bool is_announced = lists_failures_ || lists_fixed_ || !heading_status_.empty();
-    return is_announced && !open_log_ &&
-           (is_known || (in_list_ && each.model.find_first_of("/-") == std::string::npos));
+    return is_announced && !open_log_ && (is_known || (in_list_ && is_bare_item));
   });
   if (!is_result) return false;
   // A report's title may be a result, and describes the log below it as well.
-  if (thread_.claims.empty() && !is_csv_ && listing->models.size() == 1)
+  if (thread_.claims.empty() && !is_csv_ && listing->models.size() == 1) {
     context_.set_heading(listing->scenario);
+    if (is_title_ && is_failing(listing->models[0].status) && heading_status_.empty())
+      heading_status_ = listing->models[0].status;
+  }
   add_listing(*listing);
   return true;
 }

@@ -28,6 +28,10 @@ bool ThreadReader::read_logged_line(std::string_view text) {
     add_listing({{{verdict->first, verdict->second}}});
     return true;
   }
+  // A listed model may have a line of its log beside it.
+  if (const auto words = split_on(text.substr(0, 120), " \t");
+      !open_log_ && words.size() > 1 && names_.knows(words[0]))
+    return false;
   const LogLine log = read_log_line(text);
   const bool is_indented = text.starts_with("  ") || text.starts_with('\t');
   if (log.header) {

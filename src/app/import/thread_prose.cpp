@@ -40,7 +40,7 @@ void ThreadReader::read_other_line(std::string_view text) {
     in_list_ = true;
   }
   const std::size_t before = thread_.claims.size();
-  add_prose_claims(prose);
+  add_prose_claims(prose, text);
   if (thread_.claims.size() > before || is_title_) return;
 
   static const RE2 kIntroduction(
@@ -59,7 +59,7 @@ void ThreadReader::read_other_line(std::string_view text) {
   }
 }
 
-void ThreadReader::add_prose_claims(const Prose& prose) {
+void ThreadReader::add_prose_claims(const Prose& prose, std::string_view text) {
   if (prose.is_unsure) return;
   if (prose.sweep) {
     lists_fixed_ = false;
@@ -68,6 +68,16 @@ void ThreadReader::add_prose_claims(const Prose& prose) {
     for (CaseKey& key : Context({}).of_listed({}, is_narrowed ? prose.scenario : Mentions{}))
       add(*prose.sweep, std::move(key), "");
   }
+  const bool lists_failures = !prose.says_fixed && (!prose.status.empty() || lists_failures_ || lists_fixed_);
+  if (auto annotated = read_annotated_models(text, names_); lists_failures && !annotated.empty()) {
+    for (Listing& listing : annotated) {
+      if (listing.models[0].status.empty()) listing.models[0].status = prose.status;
+      if (listing.scenario.suites.empty()) listing.scenario.suites = prose.scenario.suites;
+      add_listing(listing);
+    }
+    return;
+  }
+  if (prose.has_several_statuses) return;  // which is whose cannot be told
   for (const std::string& model : prose.models) {
     if (!prose.status.empty() && !prose.says_fixed) {
       add_listed({.key = {.model = model}, .status = prose.status}, prose.scenario);

@@ -47,7 +47,7 @@ class ThreadReader {
   void close_log();
   // thread_prose.cpp
   void read_other_line(std::string_view text);
-  void add_prose_claims(const Prose& prose);
+  void add_prose_claims(const Prose& prose, std::string_view text);
 
   const TextFile& file_;
   ModelNames& names_;

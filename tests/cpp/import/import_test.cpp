@@ -205,6 +205,29 @@ huggingface BertForMaskedLM amp_bf16 inference unknown fail_to_run
 )");
 }
 
+TEST(Import, ModelsWithRemarksOrScenariosOfTheirOwn) {
+  EXPECT_EQ(read_back(R"(Torchbench model net_a got fail_accuracy
+Models `net_a` (bfloat16_inference) and net_b (float16_train/float32_train) got fail_to_run.
+==== Summary for torchbench amp_fp16 training accuracy ====
+num_total: 46
+alexnet ([ERROR] Accuracy failed for key name logits)
+net_c (only sometimes)
+2) **[['net_d', 'timeout']]** https://example.org/4
+suite | category | name | new | reference | result
+timm_models | timm_models_float32_training | net_e | OOM | pass | new_fail
+)")
+                .lines(),
+            R"(
+torchbench net_a bfloat16 inference unknown fail_accuracy>fail_to_run
+torchbench net_b float16 training unknown fail_to_run
+torchbench net_b float32 training unknown fail_to_run
+torchbench alexnet amp_fp16 training unknown fail_accuracy
+torchbench net_c amp_fp16 training unknown fail_accuracy
+torchbench net_d amp_fp16 training unknown timeout
+timm net_e float32 training unknown OOM
+)");
+}
+
 TEST(Import, ListsOfCommands) {
   EXPECT_EQ(read_back(R"(Several models got fail_to_run
 python benchmarks\dynamo\timm_models.py --accuracy -d xpu -n10 --inference --amp --amp-dtype bfloat16 --only net_a
@@ -243,6 +266,8 @@ TEST(Import, WhatAReplyDoesToEarlierFailures) {
       {"net_a is not fixed. Is net_b fixed?", "fff"},
       {"These passed before but now fail:\nnet_b fail_accuracy", "fff"},
       {"All of them are fixed.", "ppp"},
+      {"Passed with the latest driver.", "ppp"},
+      {"Passed in float32.", "fff"},
       {"Not all are fixed.", "fff"},
       {"All will be fixed by the next driver.", "fff"},
       {"There are two failures fixed by the latest float16 run.", "fff"},
