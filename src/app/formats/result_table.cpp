@@ -62,10 +62,12 @@ ResultTable::Column column_titled(std::string_view title) {
   return {};
 }
 
-// Without Markdown's emphasis, code marks and links.
+// Without Markdown's emphasis, code marks and links, HTML tags and colours.
 std::string undecorated(std::string text) {
   static const RE2 kLink(R"(\[([^\]]*)\]\([^)]*\))");
-  if (text.find_first_of("`*[\\") == std::string::npos || text == kEvery) return text;
+  static const RE2 kMarkup(R"(</?[a-z][^<>]*>|&nbsp;|\x1B\[[\d;]*m)");
+  if (text.find_first_of("`*[<&\x1B") == std::string::npos || text == kEvery) return text;
+  RE2::GlobalReplace(&text, kMarkup, "");
   RE2::GlobalReplace(&text, kLink, R"(\1)");
   std::erase_if(text, [](char c) { return c == '`' || c == '*'; });
   return std::string(trimmed(text));
@@ -85,7 +87,7 @@ bool says_nothing(std::string_view text) {
 std::string status_in_cell(const std::string& text) {
   if (std::string known = known_status(text); !known.empty()) return known;
   // A coloured mark may stand before it, and a link or remark in brackets after it.
-  static const RE2 kDecorated(R"([^\w]*([A-Za-z][\w ]{0,60}?)[^\w(]*(?:[(#].*)?)", RE2::Latin1);
+  static const RE2 kDecorated(R"([^\w]*([A-Za-z][\w ]{0,60}?)[.!]?(?:\s[^\w(]*)?(?:[(#].*)?)", RE2::Latin1);
   std::string word;
   if (!RE2::FullMatch(undecorated(text), kDecorated, &word)) return "";
   if (std::string known = known_status(word); !known.empty()) return known;
@@ -117,6 +119,7 @@ void multiply_entries(std::vector<TableEntry>& entries, std::string CaseKey::*fi
 
 std::vector<std::string> models_in_cell(const std::string& text) {
   if (says_every(text)) return {kEvery};
+  if (text.find(".py") != std::string::npos) return {text};
   std::vector<std::string> models;
   for (const std::string_view name : split_on(text, ",")) models.emplace_back(name);
   return models;
@@ -201,6 +204,8 @@ std::optional<ResultTable> ResultTable::with_header(std::string_view line) {
 }
 
 TableRow ResultTable::read(const std::vector<Cell>& cells) const {
+  const std::string first = cells.empty() ? "" : lowercase(undecorated(cells[0].text));
+  if (first == "total" || first == "totals") return {};  // a spreadsheet's last row
   TableRow row{.is_short = cells.size() < columns_.size()};
   const std::vector<TableEntry> subjects = row_subjects(*this, cells, row.problem);
   if (!has(Role::kStatus) && !has(Role::kGridStatus)) row.entries = subjects;

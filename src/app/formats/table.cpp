@@ -65,6 +65,8 @@ std::vector<Cell> split_row(std::string_view line, char separator) {
 }
 
 bool is_empty_row(std::string_view line) {
+  const std::string_view text = trimmed(line);
+  if (text.starts_with("```") && text.find(' ') == std::string_view::npos) return true;
   return line.find_first_not_of(",;|\t \"-:=+") == std::string_view::npos;
 }
 

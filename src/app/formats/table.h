@@ -21,7 +21,7 @@ struct Cell {
 
 std::vector<Cell> split_row(std::string_view line, char separator);
 
-// Nothing but separators and rules, like a spreadsheet's ",,," or Markdown's "|---|:-:|".
+// Nothing but separators and rules, like a spreadsheet's ",,," or Markdown's "|---|:-:|" and "```".
 bool is_empty_row(std::string_view line);
 bool is_comment_row(std::string_view line);
 

@@ -23,7 +23,10 @@ bool ThreadReader::read_table_line(std::string_view text) {
   }
   if (!table_) return false;
 
-  const bool is_truncated = is_cut_off_ && (row.is_short || !is_sure) && table_->separator() != ' ';
+  const bool ends_with_status = !row.entries.empty() && !row.entries.back().status.empty() &&
+                                row.entries.back().column + 1 == table_->columns().size();
+  const bool is_truncated =
+      is_cut_off_ && (row.is_short || (!is_sure && ends_with_status)) && table_->separator() != ' ';
   if (is_csv_ && (is_truncated || !row.problem.empty())) {
     file_.fail(line_, is_truncated && (row.is_short || row.problem.empty())
                           ? "the file ends in the middle of a row"

@@ -109,6 +109,13 @@ TEST(Gate, OneCauseCoversManyModelsButNoSecondFault) {
               testing::Not(testing::HasSubstr("expected")));
 }
 
+TEST(Expectations, FencesTotalsAndMarkupAreNotRows) {
+  const auto expectations =
+      expectations_in("```csv\nName;Accuracy;n\n<b>a</b>&nbsp;;Fail_Accuracy;1\nTotal;;1\n```\n");
+  ASSERT_EQ(expectations.size(), 1U);
+  EXPECT_EQ(expectations[0].key.model + " " + expectations[0].status, "a fail_accuracy");
+}
+
 TEST(Expectations, BadFilesAreRefusedWithTheirLine) {
   expect_refusal([] { expectations_in("name,float32,bfloat16\na,pass,pass\nb,pass", "e.csv"); },
                  "e.csv:3: the row has 2 of");
