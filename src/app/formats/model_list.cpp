@@ -14,12 +14,13 @@ namespace {
 
 std::optional<ListedModel> listed_model(const Line& line) {
   // A spreadsheet may quote the cells, add empty ones, group thousands and write 128 as 128.0.
-  static const RE2 kRow(R"re([\s,;|]*"?\s*([\w./\\][\w./\\:+@=~-]*)\s*"?)re"
+  static const RE2 kRow(R"re([\s,;|]*"?\s*([\w\pL./\\][\w\pL\pM./\\:+@=~-]*)\s*"?)re"
                         R"re((?:[\s,;|\xA0]+"?\s*(-?\d{1,9}|\d{1,3}[,.' \xA0]\d{3})(?:[.,]0{1,2})?\s*"?)?)re"
                         R"re([\s,;|"]*(?:#.*)?)re");
   ListedModel model{.line = line.number};
   std::string size;
   if (!RE2::FullMatch(trimmed(line.text), kRow, &model.name, &size)) return std::nullopt;
+  if (model.name.find_first_not_of("0123456789.") == std::string::npos) return std::nullopt;
   if (size.starts_with('-')) return model;  // upstream's mark for a size it could not find
   for (const char c : size) {
     if (c >= '0' && c <= '9') model.batch_size = model.batch_size * 10 + (c - '0');
@@ -36,6 +37,7 @@ bool is_list_header(std::string_view line) {
 
 std::vector<ListedModel> read_model_list(const TextFile& file) {
   static const RE2 kTwoWords(R"(\pL[\s:]+\pL|^sep=)");
+  static const RE2 kEndsWithSize(R"([,;\t]"?\d+"?$)");
   std::vector<ListedModel> models;
   std::set<std::string> seen;
   for (const Line& line : file.lines()) {
@@ -48,6 +50,7 @@ std::vector<ListedModel> read_model_list(const TextFile& file) {
     // "resnet50 large" is a bad row and not a title, so a title must not start like a model's name.
     const auto first_word = split_on(line.text, " \t,;|");
     const bool is_title = models.empty() && RE2::PartialMatch(line.text, kTwoWords) &&
+                          !RE2::PartialMatch(line.text, kEndsWithSize) &&
                           first_word.front().find_first_of("_0123456789") == std::string_view::npos;
     if (!is_title) {
       file.fail(line.number, fmt::format("expected a model's name and an optional batch size, found '{}'",

@@ -71,6 +71,8 @@ TEST(ModelList, TakesEverySpellingOfARow) {
   EXPECT_EQ(read, "net_a=128 org/Net-1.5B=16 net_c=1024 net_d=0 ");
   expect_refusal([] { read_model_list(decode_text("f", "net_a 8\nnet_b large\n")); },
                  "f:2: expected a model's name");
+  expect_refusal([] { read_model_list(decode_text("f", "two words,8\nnet_b,4\n")); }, "f:1: expected");
+  expect_refusal([] { read_model_list(decode_text("f", ",8\n")); }, "f:1: expected");
   expect_refusal([] { read_model_list(decode_text("f", "# none\n")); }, "lists no models");
 }
 
