@@ -118,7 +118,7 @@ def preflight(job, on_phase):
         "environment": {"torch": os.environ.get("FAKE_TORCH_VERSION", "0.0"), "driver": "fake"},
         "packages": {"torch": [os.environ.get("FAKE_TORCH_FOLDER", __file__)]},
         "compiler": "no-compiler",
-        "devices": {name.replace("any", "cpu"): gpus if name == "cuda" else [] for name in job["devices"]},
+        "devices": {name.replace("ANY", "cpu"): gpus if name == "cuda" else [] for name in job["devices"]},
         "unknown": [],
         "unknown_models": {
             label: {"kind": "model", "typed": model["name"], "valid": ["known"]}

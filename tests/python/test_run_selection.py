@@ -37,6 +37,8 @@ def test_a_list_file_replaces_its_suite(fake):
     (fake.folder / "list.txt").write_bytes(b"\xef\xbb\xbfone 128\r\n\r\ntwo,64\r\n")
     fake("--suite", "huggingface", "--list", "list.txt")
     assert sorted(fake.started_models()) == ["one", "two"]
+    (fake.folder / "timm_models_list.txt").write_text("one\nunknown\n")
+    assert "timm_models_list.txt:2: unknown model" in fake.refuses("--list", "timm_models_list.txt")
 
 
 def test_a_suite_configuration_skips_cases_and_sets_tolerances(fake):

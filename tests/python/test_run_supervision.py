@@ -128,5 +128,5 @@ def test_a_full_disk_stops_the_run_and_it_resumes(fake, culprit):
 
 
 def test_a_failure_for_want_of_disk_space_is_no_result(fake):
-    assert "disk is full" in fake.refuses("timm:disk_full", "--out", "run")
-    assert fake.statuses() == {"disk_full": "not_run"}
+    assert "disk is full" in fake.refuses(*timm("disk_full", "a"), "-j1", "--out", "run")
+    assert fake.statuses() == {"disk_full": "not_run", "a": "pass"}

@@ -47,7 +47,7 @@ def preflight(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str,
 
 def _check_devices(names: list[str], reply: dict[str, Any]) -> None:
     for typed in names:
-        name = devices.default_device() if typed == "any" else typed
+        name = devices.default_device() if typed == "ANY" else typed
         if not devices.is_device_type(name):
             reply["unknown"].append(_unknown("device", name, devices.device_types()))
             continue

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "app/formats/model_list.h"
 #include "app/formats/scenario.h"
@@ -72,7 +73,7 @@ class Planner {
                       "FILE.py[:BUILDER], or give one --suite",
                       place, typed));
     }
-    plan_.named_models.insert(model_label(model));
+    plan_.named_models.emplace(model_label(model), place);
     named_.push_back(model);
   }
 

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -31,7 +30,8 @@ struct Selection {
 struct Plan {
   std::vector<CaseRequest> cases;
   std::map<CaseKey, std::string> skipped;  // those of the cases that will not run, and why
-  std::set<std::string> named_models;      // the model_label of each that did not just come with its suite
+  // By model_label, those that did not just come with their suite: "FILE:LINE: " if a list named it.
+  std::map<std::string, std::string> named_models;
 };
 
 // Throws UserError for bad input, and when nothing is selected.

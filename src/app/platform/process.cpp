@@ -48,7 +48,7 @@ std::vector<std::string> environment_block(Variables variables) {
 }  // namespace
 
 EventLoop::EventLoop() : loop_(std::make_unique<uv_loop_t>()), tick_(std::make_unique<uv_timer_t>()) {
-  report_failed_writes_as_errors();
+  prepare_to_supervise();
   check_uv(uv_loop_init(loop_.get()), "start an event loop");
   uv_timer_init(loop_.get(), tick_.get());
   const auto wake = [](uv_timer_t* /*timer*/) {};

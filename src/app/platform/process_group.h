@@ -26,7 +26,8 @@ class ProcessGroup {
 // Sends three file descriptors to the process at the other end of `socket`, and closes them here.
 bool hand_over_streams(uv_pipe_s& socket, const std::array<int, 3>& descriptors);
 
-// A closed pipe or a file size limit then fails the write instead of ending Assay.
-void report_failed_writes_as_errors();
+// Lets Assay hold the pipes of hundreds of children, and makes a closed pipe or a file size limit fail a
+// write instead of ending it.
+void prepare_to_supervise();
 
 }  // namespace assay::platform

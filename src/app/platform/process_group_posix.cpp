@@ -1,10 +1,13 @@
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 #include <uv.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
@@ -111,12 +114,21 @@ bool hand_over_streams(uv_pipe_s& socket, const std::array<int, 3>& descriptors)
 
   uv_os_fd_t descriptor = -1;
   uv_fileno(reinterpret_cast<uv_handle_t*>(&socket), &descriptor);
+  // The socket holds only a few hundred requests that the server has yet to fork for.
+  constexpr int kPatienceMilliseconds = 60000;
+  pollfd room{.fd = descriptor, .events = POLLOUT};
+  poll(&room, 1, kPatienceMilliseconds);
   const bool sent = sendmsg(descriptor, &message, 0) == 1;
   for (const int each : descriptors) close(each);
   return sent;
 }
 
-void report_failed_writes_as_errors() {
+void prepare_to_supervise() {
+  constexpr rlim_t kOpenFilesWanted = 8192;
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < kOpenFilesWanted) {
+    files.rlim_cur = std::min(kOpenFilesWanted, files.rlim_max);
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
 }

@@ -40,7 +40,7 @@ bool hand_over_streams(uv_pipe_s& /*socket*/, const std::array<int, 3>& descript
   return false;
 }
 
-// They always are on Windows.
-void report_failed_writes_as_errors() {}
+// Windows needs nothing.
+void prepare_to_supervise() {}
 
 }  // namespace assay::platform

@@ -135,6 +135,7 @@ void Engine::run(const std::vector<CaseRequest>& cases, const std::filesystem::p
   const auto tell = [&](auto event, const auto&... facts) {
     for (Listener* listener : listeners) (listener->*event)(facts...);
   };
+  std::string full_disk_log;
   const auto conclude = [&](std::size_t id, RunningCase& ended) {
     const CaseResult result = ended.finish();
     if (scheduler.release(id) && ended.may_have_lacked_memory(result)) {
@@ -143,6 +144,7 @@ void Engine::run(const std::vector<CaseRequest>& cases, const std::filesystem::p
       return;
     }
     if (const auto mistake = ended.bad_request()) tell(&Listener::on_bad_request, result.key, *mistake);
+    if (result.status == status::kNotRun) full_disk_log = (folder / result.log).string();
     timings.record(cases[id], result);
     tell(&Listener::on_finish, result);
   };
@@ -169,6 +171,7 @@ void Engine::run(const std::vector<CaseRequest>& cases, const std::filesystem::p
     tell(&Listener::on_tick);
   }
   timings.save();
+  if (!full_disk_log.empty()) throw UserError(fmt::format("a disk is full, as {} shows", full_disk_log));
 }
 
 }  // namespace assay::run

@@ -15,7 +15,7 @@ namespace assay::run {
 
 // As the device of a case given to Engine's constructor: the accelerator if there is one, else the CPU.
 // Stack::device_bytes then says which. A case with no suite asks only for its device to be checked.
-inline constexpr const char* kAnyDevice = "any";
+inline constexpr const char* kAnyDevice = "ANY";
 
 struct EngineOptions {
   std::string python;             // see find_interpreter
@@ -65,8 +65,9 @@ class Engine {
 
   [[nodiscard]] const Stack& stack() const;
 
-  // Runs any of those cases, longest first, with logs and evidence under `folder`. Throws UserError when the
-  // disk is full and platform::Interrupted after Ctrl-C; unfinished cases then get no on_finish.
+  // Runs any of those cases, longest first, with logs and evidence under `folder`. Throws UserError when a
+  // disk is full and platform::Interrupted after Ctrl-C; unfinished cases then finish as not_run, or not at
+  // all.
   void run(const std::vector<CaseRequest>& cases, const std::filesystem::path& folder,
            const std::vector<Listener*>& listeners);
 

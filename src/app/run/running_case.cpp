@@ -8,7 +8,6 @@
 
 #include "app/platform/system.h"
 #include "core/explain/explain.h"
-#include "core/user_error.h"
 
 namespace assay::run {
 namespace {
@@ -64,6 +63,7 @@ CaseResult RunningCase::finish() {
   result.seconds = worker_.seconds();
   if (attempt_.is_retry)
     result.notes.emplace_back("Run again alone, after it was short of memory beside others.");
+  if (tells_of_a_full_disk(result.error)) result.status = status::kNotRun;
   redact_result(result, redactor_);
 
   result.log = log_path_of(result.key);
@@ -72,10 +72,6 @@ CaseResult RunningCase::finish() {
   std::error_code has_evidence;
   std::filesystem::remove(attempt_.run_folder / evidence_path_of(result.key), has_evidence);
   result.evidence_dir = has_evidence ? evidence_path_of(result.key) : "";
-
-  if (tells_of_a_full_disk(result.error)) {
-    throw UserError(fmt::format("a disk is full, as {} shows", (attempt_.run_folder / result.log).string()));
-  }
   return result;
 }
 

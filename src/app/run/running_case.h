@@ -30,7 +30,7 @@ class RunningCase {
   // The phase it is in, once.
   std::optional<std::string> new_phase();
 
-  // Closes the log. Throws UserError if the case failed because a disk is full: that is no result.
+  // Closes the log. A case that failed because a disk is full has no result, and stays not_run.
   CaseResult finish();
   // The kernel gives no reason for a kill, so any may have been for memory.
   [[nodiscard]] bool may_have_lacked_memory(const CaseResult& result) const;

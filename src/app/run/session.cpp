@@ -39,7 +39,9 @@ void settle_unknown_models(const Stack& stack, plan::Plan& plan) {
   for (const auto& request : plan.cases) {
     const auto unknown = stack.unknown_models.find(model_label(request.key));
     if (unknown == stack.unknown_models.end() || plan.skipped.contains(request.key)) continue;
-    if (plan.named_models.contains(unknown->first)) throw UserError(unknown->second);
+    if (const auto named = plan.named_models.find(unknown->first); named != plan.named_models.end()) {
+      throw UserError(named->second + unknown->second);
+    }
     plan.skipped[request.key] = request.key.suite == "torchbench" && request.settings.torchbench_dir.empty()
                                     ? "It needs a TorchBench checkout: name one with --torchbench."
                                     : "The installed model library does not have it.";
