@@ -8,4 +8,5 @@ NB_MODULE(_native, module) {
   assay::binding::bind_numeric(module);
   assay::binding::bind_judge(module);
   assay::binding::bind_blame(module);
+  assay::binding::bind_repro(module);
 }

@@ -24,7 +24,7 @@ from assay.subject import Instance, Subject
 
 
 def load(request: Request) -> Subject:
-    builder = _builder(request)
+    builder = builder_of(request)
     sized = _takes(builder, "batch_size")
     subject = Subject(lambda seed: _instance(builder, request, seed, request.batch_size), mean_of_all)
     if sized:
@@ -36,7 +36,7 @@ def load(request: Request) -> Subject:
 
 
 def inputs(request: Request, seed: int, batch_size: int) -> Inputs | None:
-    builder = _builder(request)
+    builder = builder_of(request)
     return _instance(builder, request, seed, batch_size)[1:] if _takes(builder, "batch_size") else None
 
 
@@ -58,7 +58,7 @@ def split_builder(argument: str) -> tuple[Path, str]:
     return (Path(file), name) if colon and name.isidentifier() else (Path(argument), "build")
 
 
-def _builder(request: Request) -> Callable[..., Any]:
+def builder_of(request: Request) -> Callable[..., Any]:
     path, name = split_builder(request.model_file or request.model)
     if not path.is_file():
         raise BadRequest(f"no such model file: {path}")

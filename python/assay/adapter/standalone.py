@@ -1,0 +1,114 @@
+"""What a reproducer needs of PyTorch's insides: Dynamo's graphs, their functions' names, and quick compilations."""
+
+import builtins
+import itertools
+import math
+import operator
+import os
+import shutil
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import fx
+from torch._inductor import codecache, compile_fx, config
+from torch._inductor.virtualized import V
+from torch.fx.graph import magic_methods
+from torch.fx.node import _get_qualified_name
+
+from assay.adapter.compiler import _inductor_options
+from assay.adapter.fx_graphs import Snapshot, _place_of
+from assay.adapter.ops import op_of
+from assay.audit.fragment import Fragment, Node, Ref, flatten
+
+_PUBLIC_HOMES = (torch, torch.nn.functional, torch.special, torch.linalg, torch.fft, operator, math)
+
+
+@cache
+def _method(name: str) -> Callable[..., Any]:
+    def call(owner: Any, *args: Any, **kwargs: Any) -> Any:
+        return getattr(owner, name)(*args, **kwargs)
+
+    call.__name__, call.__qualname__ = name, f"method.{name}"
+    return call
+
+
+def fragment_of(module: fx.GraphModule) -> Fragment:
+    """A graph that Dynamo captured, with its calls as the user wrote them."""
+    ids = dict(zip(module.graph.nodes, itertools.count()))
+    fragment = Fragment([], [], [])
+    for node, id in ids.items():
+        args, kwargs = fx.map_arg((node.args, node.kwargs), lambda read: Ref(ids[read]))
+        if node.op == "placeholder":
+            fragment.inputs.append(id)
+        elif node.op == "output":
+            fragment.outputs = list(flatten(args))
+        elif node.op == "get_attr":
+            fragment.constants[id] = operator.attrgetter(node.target)(module)
+        else:
+            find = {"call_method": _method, "call_module": module.get_submodule}.get(node.op)
+            op = op_of(find(node.target) if find else node.target)
+            fragment.nodes.append(Node(id, op, args, dict(kwargs), (), place=_place_of(node)))
+    return fragment
+
+
+def call_text(function: Callable[..., Any], arguments: list[str]) -> str:
+    """A call as Python that needs only `torch`, `math` and `operator`. Raises ValueError if there is none."""
+    op = op_of(function)
+    if getattr(function, "__qualname__", "").startswith("method."):
+        return f"{arguments[0]}.{op.name}({', '.join(arguments[1:])})"
+    if op.name in magic_methods and function is getattr(operator, op.name, None):
+        return magic_methods[op.name].format(*(f"({text})" if text[0] == "-" else text for text in arguments))
+    short = op.name.removeprefix("special_").removeprefix("linalg_").removeprefix("fft_")
+    names = (f"{home.__name__}.{short}" for home in _PUBLIC_HOMES if vars(home).get(short) is function)
+    name = f"torch.ops.{function}" if op.is_aten else next(names, None) or _get_qualified_name(function)
+    if op.is_higher_order or not (
+        name.startswith(("torch.", "math.", "operator.")) or function is builtins.getattr
+    ):
+        raise ValueError(f"{name} is not part of PyTorch")
+    return f"{name}({', '.join(arguments)})"
+
+
+def compile_arguments(settings: dict[str, Any], draws: bool) -> dict[str, Any]:
+    """For `torch.compile`, as near to the run's as a piece of its program allows."""
+    arguments: dict[str, Any] = {"backend": settings["backend"]}
+    if settings["dynamic"]:
+        arguments["dynamic"] = True
+    if settings["backend"] == "inductor":
+        options = _inductor_options(settings)
+        if not draws:
+            del options["fallback_random"]
+        if changed := {
+            key: value for key, value in options.items() if operator.attrgetter(key)(config) != value
+        }:
+            arguments["options"] = changed
+    return arguments
+
+
+def without_kernels(options: dict[str, Any]) -> Callable[..., Any]:
+    """A backend that goes through all of Inductor's rewrites, and then interprets the graph."""
+
+    def interpret(module: fx.GraphModule, inputs: list[Any], is_inference: bool = False, **_: Any) -> Any:
+        compile_fx.view_to_reshape(module)
+        with torch.no_grad():
+            fake_mode = compile_fx.fake_tensor_prop(module, inputs)
+        with V.set_fake_mode(fake_mode):
+            compile_fx._recursive_post_grad_passes(module, is_inference=is_inference)
+        fragment = Snapshot(module).fragment
+
+        def run(boxed: list[Any]) -> list[Any]:
+            return fragment.run(boxed)
+
+        run._boxed_call = True  # type: ignore[attr-defined]
+        return run
+
+    return lambda module, inputs: compile_fx.compile_fx(module, inputs, interpret, config_patches=options)  # type: ignore[arg-type]
+
+
+def lend_probes() -> None:
+    """Spares a script that starts in this process's empty cache from building the instruction-set probes."""
+    probes = Path(codecache._HEADER_DIR).with_name("probes")
+    if probes.is_dir():
+        shutil.copytree(probes, os.environ["TORCHINDUCTOR_CACHE_DIR"], dirs_exist_ok=True)

@@ -1,0 +1,122 @@
+"""Where a search starts: the finding's stored ops, the model's captured graphs, or the model as it is."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from assay import models
+from assay.adapter.ops import map_tensors, op_of
+from assay.adapter.standalone import fragment_of
+from assay.audit.evidence import load_claim
+from assay.audit.fragment import Fragment, Node, Ref
+from assay.audit.step import Step
+from assay.audit.tensors import copies_keeping_aliases
+from assay.models import files
+from assay.models.recipe import Request
+from assay.repro.program import Program
+
+
+class Origins:
+    def __init__(self, request: dict[str, Any]) -> None:
+        self._request = request
+        self._key, self._settings, self._finding = request["key"], request["settings"], request["finding"]
+        self._device = torch.device(self._key["device"]).type
+
+    @cached_property
+    def _step(self) -> Step:
+        key, settings = self._key, self._settings
+        print(f"say: Loading the model {settings['model_file'] or key['model']}", flush=True)
+        wants_inputs = key["mode"] == "training" and key["suite"] == "file" and settings["loss"] != "upstream"
+        step = Step(models.load(self._request), key, settings, self._finding["seed"], wants_inputs)
+        try:
+            if wants_inputs:
+                step.run(step.prepare())
+        except RuntimeError:  # it may overwrite its inputs, say
+            return replace(step, differentiates_inputs=False)
+        return step
+
+    def _autocast(self) -> torch.dtype | None:
+        return torch.get_autocast_dtype(self._device) if torch.is_autocast_enabled(self._device) else None
+
+    def stored_ops(self) -> list[Program]:
+        if not self._request["evidence"]:
+            return []
+        fragment, inputs, second_opinion = load_claim(Path(self._request["evidence"]))
+        return [
+            Program(fragment, [], self._device, is_aten=True, second_opinion=second_opinion).tidied(inputs)
+        ]
+
+    def captured_graphs(self) -> list[Program]:
+        """Each graph that Dynamo captures in the step, with the inputs of its first call."""
+        if self._finding["stage"] == "dynamo":  # its graphs already differ from the program
+            return []
+        calls: dict[torch.fx.GraphModule, tuple[Program, list[Any]]] = {}
+
+        def record(module: torch.fx.GraphModule, _: Any) -> Callable[..., Any]:
+            def call(*args: Any) -> Any:
+                if module not in calls:
+                    needs = [torch.is_grad_enabled() and getattr(x, "requires_grad", False) for x in args]
+                    with torch.no_grad():
+                        copies = zip(copies_keeping_aliases(list(args)), needs, strict=True)
+                    inputs = [x.requires_grad_() if needed else x for x, needed in copies]
+                    calls[module] = Program(fragment_of(module), [], self._device, self._autocast()), inputs
+                return module(*args)
+
+            return call
+
+        torch.compiler.reset()
+        self._step.run(
+            self._step.prepare(),
+            lambda function, instance: torch.compile(function, backend=record, dynamic=False),
+        )
+        programs = []
+        for program, inputs in calls.values():
+            try:
+                programs.append(program.tidied(inputs))
+            except Exception as error:
+                print(f"a graph cannot be replayed: {error!r}")
+        return programs
+
+    def whole_model(self) -> list[Program]:
+        if self._key["suite"] != "file":  # a suite's model cannot be built without Assay
+            return []
+        step = self._step
+        inputs: list[torch.Tensor] = []
+
+        def refer(tensor: torch.Tensor) -> Ref:
+            inputs.append(tensor)
+            return Ref(len(inputs) - 1)
+
+        module, args, kwargs = step.prepare()
+        args, kwargs = map_tensors(refer, (args, kwargs))
+        fragment = Fragment(
+            list(range(len(inputs))), [Node(len(inputs), op_of(module), args, kwargs, ())], []
+        )
+        with step.autocast():
+            return [
+                Program(
+                    fragment,
+                    inputs,
+                    self._device,
+                    self._autocast(),
+                    build_model=lambda: step.prepare().module,
+                )
+            ]
+
+    def describe_builder(self) -> dict[str, Any]:
+        """How the run called the builder of a file model, as `Builder` in app/repro/draft.h."""
+        if "_step" not in vars(self) or self._key["suite"] != "file":
+            return {}
+        path, name = files.split_builder(self._settings["model_file"])
+        takes = inspect.signature(files.builder_of(Request.parse(self._request))).parameters
+        return {
+            "file": str(path),
+            "name": name,
+            "takes_seed": "seed" in takes,
+            "takes_batch_size": "batch_size" in takes,
+        }

@@ -1,0 +1,213 @@
+"""A candidate reproducer: a few calls and their inputs. Cutting or resizing one gives another."""
+
+import operator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+
+from assay import _native
+from assay.adapter.ops import Op, Watcher
+from assay.audit.fragment import Fragment, Node, Ref, flatten, pick, run_node, substitute
+from assay.audit.tensors import copies_keeping_aliases
+
+WIDEST_VECTOR = 64
+_MOST_AXES = 4  # an argument this small may be an axis or a stride rather than a size
+
+
+class _Dispatches(Watcher):
+    def __init__(self) -> None:
+        super().__init__()
+        self.ops: list[Op] = []
+
+    def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self.ops.append(op)
+        return op.target(*args, **kwargs)
+
+
+def _refs_in(*trees: Any) -> list[Ref]:
+    return [leaf for leaf in flatten(trees) if isinstance(leaf, Ref)]
+
+
+def _run(node: Node, values: dict[int, Any]) -> Any:
+    return run_node(node, values, lambda _: None)
+
+
+def _edited(node: Node, change: Callable[[Any], Any]) -> Node:
+    return replace(node, args=substitute(node.args, change), kwargs=substitute(node.kwargs, change))
+
+
+@dataclass
+class Program:
+    fragment: Fragment
+    inputs: list[torch.Tensor]
+    device: str
+    autocast: torch.dtype | None = None
+    is_aten: bool = False  # its nodes are single ops, for which the audit has a tighter envelope
+    second_opinion: bool = False
+    build_model: Callable[[], torch.nn.Module] | None = None  # when its one call is the whole model
+    dispatched: dict[int, list[Op]] = field(default_factory=dict)  # by node
+
+    @property
+    def draws(self) -> bool:
+        ops = (op for node in self.fragment.nodes for op in self.dispatched.get(node.id, ()))
+        return bool(self.build_model) or any(op.is_random for op in ops)
+
+    def fresh_inputs(self) -> list[torch.Tensor]:
+        with torch.no_grad():
+            copies = copies_keeping_aliases(self.inputs)
+        return [copy.requires_grad_(x.requires_grad) for copy, x in zip(copies, self.inputs, strict=True)]
+
+    def _walk(self, values: dict[int, Any], step: Callable[[Node, dict[int, Any]], Any]) -> None:
+        with torch.autocast(self.device, self.autocast) if self.autocast else nullcontext():
+            self.fragment.walk(values, step)
+
+    def _by_id(self, inputs: Sequence[Any]) -> dict[int, Any]:
+        return dict(zip(self.fragment.inputs, inputs, strict=True)) | self.fragment.constants
+
+    def _with(self, change: Callable[[Any], Any], inputs: list[torch.Tensor]) -> "Program":
+        nodes = [_edited(node, change) for node in self.fragment.nodes]
+        return replace(self, fragment=replace(self.fragment, nodes=nodes), inputs=inputs)
+
+    def runs(self, *, on_meta: bool = False) -> bool:
+        """Whether eager accepts it. Meta tensors catch mismatched sizes that some kernels do not check."""
+        inputs = [torch.empty_like(x, device="meta") for x in self.inputs] if on_meta else self.fresh_inputs()
+        try:
+            with torch.no_grad():
+                self._walk(self._by_id(inputs), _run)
+        except Exception:
+            return False
+        return True
+
+    def tidied(self, inputs: Sequence[Any]) -> "Program":
+        """With these inputs, sizes written in, the items of tuples named directly, and only tensor calls left."""
+        given = self._by_id(inputs)
+        tensors = {id: value for id, value in given.items() if torch.is_tensor(value)}
+        meanings = given | {id: Ref(id) for id in tensors}
+        tidy = replace(
+            self, fragment=Fragment(list(tensors), [], []), inputs=list(tensors.values()), dispatched={}
+        )
+
+        def meaning(leaf: Any) -> Any:
+            if isinstance(leaf, slice):
+                return slice(*map(meaning, (leaf.start, leaf.stop, leaf.step)))
+            return meanings.get(leaf.id, leaf) if isinstance(leaf, Ref) else leaf
+
+        def step(node: Node, values: dict[int, Any]) -> Any:
+            with _Dispatches() as dispatches:
+                result = _run(
+                    _edited(node, lambda leaf: meaning(leaf) if type(leaf) is slice else leaf), values
+                )
+            kept = replace(_edited(node, meaning), draws=())
+            if not any(map(torch.is_tensor, flatten(result))) and not (result is None and kept.reads()):
+                meanings[node.id] = result
+            elif node.op.target is operator.getitem and node.args[0].id not in meanings:
+                meanings[node.id] = Ref(node.args[0].id, node.args[1])
+            else:
+                meanings.update({node.id: Ref(node.id)} if torch.is_tensor(result) else {})
+                tidy.fragment.nodes.append(kept)
+                tidy.dispatched[node.id] = dispatches.ops
+                tidy.is_aten &= not node.draws
+            return result
+
+        self._walk(given | dict(zip(tensors, tidy.fresh_inputs(), strict=True)), step)
+        tidy.fragment.outputs = _refs_in(substitute(self.fragment.outputs, meaning))
+        return tidy
+
+    def graph_nodes(self, nodes: list[Node]) -> list[_native.GraphNode]:
+        return [
+            _native.GraphNode(
+                [n.origin, *(op.name for op in (n.op, *self.dispatched[n.id]))], *n.place, [n.id, *n.reads()]
+            )
+            for n in nodes
+        ]
+
+    def cut(self, kept: Collection[int]) -> "Program":
+        """Only these nodes. What they read of the others becomes an input, as it was when first read."""
+        fragment = self.fragment
+        inputs: dict[Ref, torch.Tensor] = {}
+        storages: dict[torch.UntypedStorage, torch.UntypedStorage] = {}
+        outputs: list[Ref] = []
+        # What the rest of the program reads stays an output, so that it is stored and fused as it was.
+        wanted = set(
+            _refs_in(fragment.outputs, [(n.args, n.kwargs) for n in fragment.nodes if n.id not in kept])
+        )
+        used = {id for node in fragment.nodes for id in node.reads()} | {ref.id for ref in fragment.outputs}
+
+        def step(node: Node, values: dict[int, Any]) -> Any:
+            if node.id not in kept:
+                return _run(node, values)
+            for ref in _refs_in(node.args, node.kwargs):
+                if ref.id not in kept and ref not in inputs:
+                    x = pick(values, ref)
+                    if (storage := x.untyped_storage()) not in storages:
+                        storages[storage] = storage.clone()
+                    copy = x.new_empty(0).set_(storages[storage], x.storage_offset(), x.shape, x.stride())
+                    inputs[ref] = copy.requires_grad_(x.requires_grad)
+            result = _run(node, values)
+            items = [Ref(node.id, i) for i, value in enumerate(flatten(result)) if torch.is_tensor(value)]
+            refs = [Ref(node.id)] if torch.is_tensor(result) else items
+            outputs.extend(ref for ref in refs if ref in wanted or node.id not in used)
+            return result
+
+        self._walk(self._by_id(self.fresh_inputs()), step)
+        renamed = {ref: Ref(-1 - i) for i, ref in enumerate(inputs)}
+        piece = Fragment(
+            [ref.id for ref in renamed.values()], [n for n in fragment.nodes if n.id in kept], outputs
+        )
+        return replace(self, fragment=piece)._with(
+            lambda leaf: renamed.get(leaf, leaf) if isinstance(leaf, Ref) else leaf, list(inputs.values())
+        )
+
+    def _is_aliased(self, tensor: torch.Tensor) -> bool:
+        return sum(x.untyped_storage() is tensor.untyped_storage() for x in self.inputs) > 1
+
+    def operands(self) -> list[_native.Operand]:
+        return [
+            _native.Operand(
+                x.shape,
+                x.stride(),
+                x.dtype in (torch.int64, torch.int32) and x.dim() > 0,
+                self._is_aliased(x),
+            )
+            for x in self.inputs
+        ]
+
+    def resized(self, resize: _native.Resize) -> Iterator["Program"]:
+        """Each guess at which arguments name the sizes that changed: none, or those and their multiples."""
+        inputs = [
+            _window_of(x, window, self._is_aliased(x))
+            for x, window in zip(self.inputs, resize.windows, strict=True)
+        ]
+        sizes = {old: new for old, new in resize.sizes.items() if old > _MOST_AXES}
+
+        def scaled(leaf: Any) -> Any:
+            factors = [old for old in sizes if type(leaf) is int and leaf > 0 and leaf % old == 0]
+            return sizes[max(factors)] * scaled(leaf // max(factors)) if factors else leaf
+
+        yield replace(self, inputs=inputs)
+        yield self._with(lambda leaf: sizes.get(leaf, leaf) if type(leaf) is int else leaf, inputs)
+        yield self._with(scaled, inputs)
+
+    def in_float32(self) -> "Program":
+        def widen(leaf: Any) -> Any:
+            return torch.float32 if leaf is torch.float16 or leaf is torch.bfloat16 else leaf
+
+        inputs = [x.detach().to(widen(x.dtype)).requires_grad_(x.requires_grad) for x in self.inputs]
+        return replace(self._with(widen, inputs), autocast=None)
+
+
+def _window_of(tensor: torch.Tensor, window: _native.Window, is_aliased: bool) -> torch.Tensor:
+    part = tensor.detach()[
+        tuple(slice(at, at + size) for at, size in zip(window.starts, window.shape, strict=True))
+    ]
+    if not is_aliased and part.numel():
+        offset = tensor.storage_offset() % (WIDEST_VECTOR // tensor.element_size())
+        reach = sum((size - 1) * stride for size, stride in zip(window.shape, window.strides, strict=True))
+        laid_out = tensor.new_zeros(offset + reach + 1).as_strided(window.shape, window.strides, offset)
+        once = tuple(slice(None if stride else 1) for stride in window.strides)
+        laid_out[once] = part[once]
+        part = laid_out
+    return part.detach().requires_grad_(tensor.requires_grad)

@@ -1,0 +1,128 @@
+"""A program as Python source, and its inputs as tensors that safetensors can hold."""
+
+import math
+import operator
+from collections import defaultdict
+from typing import Any
+
+import torch
+
+from assay.adapter.fx_graphs import lay_out
+from assay.adapter.standalone import call_text
+from assay.audit.fragment import Node, Ref
+from assay.audit.oracle import dtype_name
+from assay.audit.tensors import span_of
+from assay.repro.program import WIDEST_VECTOR, Program
+
+Names = dict[int, str]
+_PLAIN = (bool, int, float, complex, str, torch.dtype, torch.layout, torch.memory_format)
+
+
+def _text(value: Any, names: Names) -> str:
+    """Raises ValueError for anything but plain data, so that no stored text can become code."""
+    if isinstance(value, Ref):
+        return names[value.id] + ("" if value.item is None else f"[{int(value.item)}]")
+    if isinstance(value, list | tuple):
+        items = ", ".join(_text(item, names) for item in value)
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, dict):
+        return (
+            "{" + ", ".join(f"{_text(key, names)}: {_text(item, names)}" for key, item in value.items()) + "}"
+        )
+    if isinstance(value, slice):
+        return f"slice{_text((value.start, value.stop, value.step), names)}"
+    if isinstance(value, torch.device):
+        return repr(value.type)
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    if value is None or value is Ellipsis or isinstance(value, _PLAIN):
+        return repr(value)
+    raise ValueError(f"an argument of type {type(value).__name__} cannot be written")
+
+
+def _arguments(node: Node, names: Names) -> list[str]:
+    if not all(map(str.isidentifier, node.kwargs)):
+        raise ValueError("an argument's name is not an identifier")
+    return [_text(arg, names) for arg in node.args] + [
+        f"{key}={_text(arg, names)}" for key, arg in node.kwargs.items()
+    ]
+
+
+def _subscript(index: Any, names: Names) -> str:
+    if isinstance(index, slice):
+        bounds = (
+            "" if bound is None else _text(bound, names) for bound in (index.start, index.stop, index.step)
+        )
+        return ":".join(bounds).removesuffix(":")
+    if isinstance(index, tuple) and len(index) > 1:
+        return ", ".join(
+            _subscript(one, names) if isinstance(one, slice) else _text(one, names) for one in index
+        )
+    return _text(index, names)
+
+
+def _statement(node: Node, names: Names) -> str:
+    name, arguments = names[node.id], _arguments(node, names)
+    if node.op.target in (operator.getitem, operator.setitem):
+        item = f"{arguments[0]}[{_subscript(node.args[1], names)}]"
+        return f"{name} = {item}" if node.op.target is operator.getitem else f"{item} = {arguments[2]}"
+    if node.op.target is lay_out:
+        return "{0} = {1}.new_empty_strided({1}.shape, {2}).copy_({1})".format(name, *arguments)
+    return f"{name} = {call_text(node.op.target, arguments)}"
+
+
+def can_be_written(node: Node) -> bool:
+    try:
+        return bool(_statement(node, defaultdict(lambda: "x")))
+    except (ValueError, AttributeError, RuntimeError):
+        return False
+
+
+def listing_of(program: Program, *, differentiates: bool) -> dict[str, Any]:
+    """As `Listing` in core/repro/listing.h."""
+    fragment = program.fragment
+    names = {id: f"x{i}" for i, id in enumerate(fragment.inputs)}
+    parameters = list(names.values())
+    names |= {node.id: f"y{i}" for i, node in enumerate(fragment.nodes)}
+    if program.build_model:
+        statements, returned = [], f"module({', '.join(_arguments(fragment.nodes[0], names))})"
+    else:
+        statements = [_statement(node, names) for node in fragment.nodes]
+        returned = _text(fragment.outputs, names)
+    return {
+        "parameters": parameters,
+        "statements": statements,
+        "returned": returned,
+        "device": program.device,
+        "autocast": str(program.autocast or ""),
+        "differentiates": differentiates,
+        "draws": program.draws,
+        "calls_model": bool(program.build_model),
+    }
+
+
+def stored_inputs(program: Program) -> tuple[dict[str, torch.Tensor], list[dict[str, Any]]]:
+    """A tensor for each storage, and how each input views one, as `StoredInput` in app/repro/draft.h."""
+    groups: dict[tuple[torch.UntypedStorage, torch.dtype], list[int]] = defaultdict(list)
+    for i, x in enumerate(program.inputs):
+        groups[x.untyped_storage(), x.dtype].append(i)
+    tensors, views = {}, {}
+    for members in groups.values():
+        name, group = f"x{members[0]}", [program.inputs[i].detach() for i in members]
+        first, start = group[0], min(int(x.storage_offset()) for x in group)
+        start -= start % (WIDEST_VECTOR // first.element_size())
+        end = max(int(x.storage_offset()) + span_of(x).numel() for x in group)
+        span = first.as_strided((end - start,), (1,), start).cpu().clone()
+        is_plain = len(group) == 1 and span.numel() == first.numel() and not span.is_complex()
+        is_plain = is_plain and span.view(first.shape).stride() == first.stride()
+        tensors[name] = span.view(first.shape) if is_plain else span.view(span.real.dtype)
+        for i, x in zip(members, group, strict=True):
+            views[i] = {
+                "name": name,
+                "facts": {"dtype": dtype_name(x.dtype), "shape": x.shape, "strides": x.stride()},
+                "offset": x.storage_offset() - start,
+                "is_plain": is_plain,
+                "on_host": x.device.type != program.device,
+                "requires_grad": program.inputs[i].requires_grad,
+            }
+    return tensors, [views[i] for i in sorted(views)]

@@ -1,0 +1,28 @@
+#include "app/repro/draft.h"
+
+#include <nlohmann/json.hpp>
+
+#include "app/formats/text_file.h"
+
+namespace assay::repro {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StoredInput, name, facts, offset, is_plain, on_host,
+                                                requires_grad)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Preload, name, file, folder)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Builder, file, name, takes_seed, takes_batch_size)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Gate, name, statistic, limit)
+
+Draft read_draft(const std::filesystem::path& folder) {
+  const Json json = Json::parse(read_text_file(folder / "draft.json").text);
+  return {json.at("listing"),
+          json.at("inputs"),
+          json.at("result"),
+          json.at("dtype"),
+          json.at("gate"),
+          json.at("calls"),
+          json.at("compile_arguments"),
+          json.at("preloads"),
+          json.at("builder")};
+}
+
+}  // namespace assay::repro

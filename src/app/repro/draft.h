@@ -1,0 +1,50 @@
+// A failing program that the search found, as it describes one in draft.json.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "core/repro/listing.h"
+
+namespace assay::repro {
+
+struct StoredInput {
+  std::string name;  // of the stored tensor that it is, or views
+  TensorFacts facts;
+  std::int64_t offset = 0;
+  bool is_plain = false;  // contiguous, aligned and alone in its storage
+  bool on_host = false;   // a CPU tensor in a program for another device
+  bool requires_grad = false;
+};
+
+struct Preload {
+  std::string name;
+  std::string file;    // empty for a module
+  std::string folder;  // where a module was found, if not on the usual path
+};
+
+struct Builder {
+  std::string file;
+  std::string name;
+  bool takes_seed = false;
+  bool takes_batch_size = false;
+};
+
+struct Draft {
+  Listing listing;
+  std::vector<StoredInput> inputs;
+  int result = 0;     // which of the results is wrong
+  std::string dtype;  // that it should have
+  Gate gate;          // with no statistic when the shape or dtype is what is wrong
+  int calls = 1;
+  Lines compile_arguments;  // none for a fault of eager
+  std::vector<Preload> preloads;
+  Builder builder;  // of the model file, if the search imported one
+};
+
+// The draft in `folder`, beside its inputs.
+Draft read_draft(const std::filesystem::path& folder);
+
+}  // namespace assay::repro
