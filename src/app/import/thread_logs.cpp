@@ -14,11 +14,11 @@ void ThreadReader::add_command(const PastedCommand& command, std::string_view te
   close_log();
   if (command.damaged) return report(text);
   context_.set_command(command.key);
-  last_command_.reset();
+  unsettled_.reset();
   if (command.key.model.empty()) return;
   std::string status = technical_status_in(text);
   if (status.empty()) status = heading_status_;
-  last_command_ = thread_.claims.size();
+  unsettled_ = thread_.claims.size();
   add(status.empty() ? Claim::Kind::kMention : Claim::Kind::kCommand, context_.of_logged(command.key),
       status);
 }
@@ -44,7 +44,7 @@ bool ThreadReader::read_logged_line(std::string_view text) {
     has_log_ = true;
     in_list_ = false;
     log_is_indented_ = is_indented;
-    last_command_.reset();
+    unsettled_.reset();
   }
   if (!log.detail.empty()) {
     Claim* last = thread_.claims.empty() ? nullptr : &thread_.claims.back();
@@ -57,14 +57,15 @@ bool ThreadReader::read_logged_line(std::string_view text) {
   const std::string status = log.crashed ? status::kInfraError : log.status;
   // An indented "pass" is a line of Python in a traceback.
   const bool is_source_line = status == status::kPass && is_indented && !log_is_indented_;
-  const auto subject = open_log_ ? open_log_ : last_command_;
+  const auto subject = open_log_ ? open_log_ : unsettled_;
   const bool ends_a_run =
       log.header || log.is_noise || log.status_stands_alone || (open_log_ && !read_plain_list(text, names_));
   if (subject && !status.empty() && !is_source_line && ends_a_run) {
     thread_.claims[*subject].kind = Claim::Kind::kResult;
     thread_.claims[*subject].status = status;
     open_log_.reset();
-    last_command_.reset();
+    // A status at the end of a longer line may only have been talk.
+    unsettled_ = log.status_stands_alone || log.crashed ? std::nullopt : subject;
     return true;
   }
   if (has_log_ && !subject && !is_source_line && (log.crashed || log.status_stands_alone)) {

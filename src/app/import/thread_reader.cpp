@@ -53,7 +53,7 @@ void ThreadReader::start_message() {
   close_log();
   ++message_;
   lists_fixed_ = in_list_ = has_log_ = false;
-  last_command_.reset();
+  unsettled_.reset();
   if (thread_.claims.empty()) return;  // the title belongs to the first message
   context_.start_reply();
   heading_status_.clear();
@@ -82,7 +82,7 @@ void ThreadReader::add_listed(const TableEntry& entry, const Mentions& on_line) 
     claim.batch_size = entry.batch_size;
   }
   in_list_ = true;
-  last_command_.reset();
+  unsettled_.reset();
 }
 
 void ThreadReader::add_listing(const Listing& listing) {

@@ -67,8 +67,8 @@ class ThreadReader {
   bool has_log_ = false;
   std::optional<ResultTable> table_;
   // Indices into the claims.
-  std::optional<std::size_t> open_log_;  // the model whose status has yet to come
-  std::optional<std::size_t> last_command_;
+  std::optional<std::size_t> open_log_;   // the model whose status has yet to come
+  std::optional<std::size_t> unsettled_;  // the last command or model, while a status on its own may follow
   bool log_is_indented_ = false;
 };
 

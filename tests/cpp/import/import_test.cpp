@@ -88,6 +88,7 @@ cuda train net_c
 running the last pass
 Run failed with return code:  -11
 2026-01-01T00:00:00.0000000Z cuda train net_d
+note: another rule says fail_accuracy
 2026-01-01T00:00:00.0000000Z pass
 accuracy            pass_rate=25.00%
 cuda train net_e
