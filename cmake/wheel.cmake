@@ -7,7 +7,7 @@ function(assay_install target destination libraries path_to_libraries)
     return()
   endif()
   # RPATH, unlike RUNPATH, also serves the libraries' own dependencies and outranks LD_LIBRARY_PATH.
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/${path_to_libraries}")
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "${path_to_libraries}")
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags LINKER:--exclude-libs,ALL)
   install(CODE "
     file(GET_RUNTIME_DEPENDENCIES MODULES \"$<TARGET_FILE:${target}>\" RESOLVED_DEPENDENCIES_VAR needed
@@ -20,7 +20,8 @@ function(assay_install target destination libraries path_to_libraries)
     endforeach()" COMPONENT wheel)
 endfunction()
 
-assay_install(_native assay assay/libs libs)
+assay_install(_native assay assay/libs "$ORIGIN/libs")
 # The way from bin/ to site-packages depends on the Python version, so the command has copies of its own.
-assay_install(assay ${SKBUILD_SCRIPTS_DIR} ${SKBUILD_DATA_DIR}/lib/assay ../lib/assay)
+# `pip install --target` drops those, but puts bin/ beside the package.
+assay_install(assay ${SKBUILD_SCRIPTS_DIR} ${SKBUILD_DATA_DIR}/lib/assay "$ORIGIN/../lib/assay:$ORIGIN/../assay/libs")
 install(FILES ${PROJECT_BINARY_DIR}/_native.pyi DESTINATION assay COMPONENT wheel)

@@ -25,8 +25,28 @@ class CaseFailure(Exception):
     """The program under test raised. The message is its error."""
 
     def __init__(self, status: str, error: BaseException) -> None:
-        super().__init__(f"{type(error).__name__}: {error}".strip())
+        super().__init__(describe(error))
         self.status = status
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".strip()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    signs = ("MemoryError", "out of memory", "can't allocate memory", "_ALLOC_FAILED")
+    return any(sign in describe(error) for sign in signs)
+
+
+def tolerate(error: Exception) -> str:
+    """Logs and describes a failure that leaves something unchecked, or raises it if it ends the case.
+
+    Memory may be short only because of other cases, and a verdict must not depend on those.
+    """
+    if isinstance(error, BadRequest | CaseFailure | StartOver) or is_out_of_memory(error):
+        raise error
+    traceback.print_exception(error)
+    return describe(error)
 
 
 @contextmanager
@@ -37,6 +57,4 @@ def failing_as(status: str) -> Iterator[None]:
         raise
     except Exception as error:
         traceback.print_exc()
-        text = f"{type(error).__name__}: {error}"
-        is_memory = any(sign in text for sign in ("MemoryError", "out of memory", "can't allocate memory"))
-        raise CaseFailure("OOM" if is_memory else status, error) from error
+        raise CaseFailure("OOM" if is_out_of_memory(error) else status, error) from error

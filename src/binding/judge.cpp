@@ -141,8 +141,9 @@ void bind_trial(nb::module_& module) {
   module.def("dtype_verdict", &judge::dtype_verdict);
   module.def("shape_verdict", &judge::shape_verdict);
   nb::class_<judge::Charge>(module, "Charge")
-      .def(nb::init<Scope, judge::OpModel, bool, judge::Hardware, std::uint64_t>(), nb::arg("scope"),
-           nb::arg("model"), nb::arg("narrow"), nb::arg("hardware"), nb::arg("seed"))
+      .def(nb::init<Scope, judge::OpModel, bool, judge::Hardware, std::uint64_t, bool>(), nb::arg("scope"),
+           nb::arg("model"), nb::arg("narrow"), nb::arg("hardware"), nb::arg("seed"),
+           nb::arg("has_precedent"))
       .def("screen", [](const judge::Charge& charge, const SumsRow& row) {
         return judge::screen(charge, std::bit_cast<numeric::Sums>(row));
       });

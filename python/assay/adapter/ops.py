@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cache, partial
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -59,7 +60,9 @@ class Op:
         self._updates_statistics = not self._written and {"running_mean", "training"} <= self._defaults.keys()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (op_named, (str(self.target),)) if self.is_aten else (op_of, (self.target,))
+        if self.is_aten or self.is_higher_order:
+            return op_named, (str(self.target) if self.is_aten else self.label,)
+        return op_of, (self.target,)
 
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         """Every argument by name."""
@@ -92,13 +95,17 @@ class Op:
         return lambda *args, **kwargs: target._op_dk(_COMPOSITE, *args, **kwargs)
 
 
-op_of: Callable[[Callable[..., Any]], Op] = cache(Op)
+@cache
+def op_of(target: Callable[..., Any]) -> Op:
+    return Op(target)
 
 
 def op_named(name: str) -> Op:
     """The op that `str(op.target)` names, as in "aten.add.Tensor"."""
-    namespace, packet, overload = name.split(".")
-    return op_of(getattr(getattr(getattr(torch.ops, namespace), packet), overload))
+    target = attrgetter(name)(torch.ops)
+    if not isinstance(target, OpOverload | HigherOrderOperator):
+        raise ValueError(f"'{name}' is not an op")
+    return op_of(target)
 
 
 class Watcher(TorchDispatchMode):

@@ -1,8 +1,9 @@
-"""What a generated wrapper calls back into. Its source names its plan, so a cached one is served with probes."""
+"""What a generated wrapper calls back into. Its source names its plan, so a cached one has probes too."""
 
 import os
 import pickle
 import re
+import traceback
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -35,7 +36,9 @@ class Lowered:
 
     def kernel_source(self, name: str) -> str:
         source = Path(self.source_file).read_text(encoding="utf-8")
-        found = re.search(rf"^{re.escape(name)} = async_compile\..*?^'''.*?\)$", source, re.DOTALL | re.MULTILINE)
+        found = re.search(
+            rf"^{re.escape(name)} = async_compile\..*?^'''.*?\)$", source, re.DOTALL | re.MULTILINE
+        )
         return found[0] + "\n" if found else ""
 
 
@@ -90,7 +93,7 @@ def enrol(lowered: Lowered, keep: bool) -> str:
             folder.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(saved)
         except (OSError, pickle.PicklingError, TypeError, AttributeError, RuntimeError):
-            pass  # a later run finds no plan, and compiles afresh
+            traceback.print_exc()  # a later run finds no plan, and compiles afresh
     return f"\nfrom {__name__} import connect\ncall = connect(globals(), {name!r})\n"
 
 
@@ -115,5 +118,7 @@ def connect(namespace: dict[str, Any], name: str) -> BoxedCall:
         return _switchboard.listener(lowered, call, args) if _switchboard.listener else call(args)
 
     namespace[PROBE] = probe
-    namespace.update({key: poisoning(value) for key, value in namespace.items() if key.startswith("empty_strided_")})
+    namespace.update(
+        {key: poisoning(value) for key, value in namespace.items() if key.startswith("empty_strided_")}
+    )
     return entry

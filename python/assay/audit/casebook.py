@@ -3,8 +3,8 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,9 @@ Finding = dict[str, Any]
 
 
 def map_errors(defendant: Defendant) -> Any:
-    observed, exact, spread = (t.cpu().contiguous() for t in (defendant.observed, defendant.exact, defendant.spread))
+    observed, exact, spread = (
+        t.cpu().contiguous() for t in (defendant.observed, defendant.exact, defendant.spread)
+    )
     if observed.is_complex():
         observed, exact, spread = (torch.view_as_real(t.resolve_conj()) for t in (observed, exact, spread))
     scores = torch.empty_like(spread)
@@ -32,27 +34,38 @@ def map_errors(defendant: Defendant) -> Any:
 
 
 class Casebook:
-    def __init__(self, evidence_dir: str) -> None:
+    def __init__(
+        self,
+        evidence_dir: str,
+        checks: Sequence[str] = (),
+        on_phase: Callable[[str], None] = lambda name: None,
+    ) -> None:
         self.result: dict[str, Any] = {}
         self.notes: list[str] = []
         self.seed = 0
         self._evidence_dir = Path(evidence_dir) if evidence_dir else None
-        self._coverage: dict[str, dict[str, int]] = {}
+        self._on_phase = on_phase
+        self._coverage = {check: {"judged": 0, "total": 0} for check in checks}
         self._unchecked: Counter[tuple[str, str, str]] = Counter()
         self._calls: dict[tuple[Any, ...], dict[str, Any]] = {}
         self._positions: Counter[str] = Counter()
         self._sightings: list[dict[str, Any]] = []
         self._documented: dict[tuple[Any, ...], str] = {}
-        self._seconds: Counter[str] = Counter()
+        self._seconds: dict[str, float] = {}
 
     @contextmanager
     def timing(self, phase: str) -> Iterator[None]:
         """Charges the time to `phase`, less what nested phases take."""
-        start, nested = time.perf_counter(), self._seconds.total()
+        start, nested = time.perf_counter(), sum(self._seconds.values())
         try:
             yield
         finally:
-            self._seconds[phase] += time.perf_counter() - start - (self._seconds.total() - nested)  # type: ignore[assignment]
+            own = time.perf_counter() - start - (sum(self._seconds.values()) - nested)
+            self._seconds[phase] = self._seconds.get(phase, 0) + own
+
+    def phase(self, name: str) -> AbstractContextManager[None]:
+        self._on_phase(name)
+        return self.timing(name)
 
     def note(self, text: str) -> None:
         if text not in self.notes:
@@ -63,17 +76,29 @@ class Casebook:
         coverage["judged"] += judged
         coverage["total"] += total
 
-    def total(self, check: str) -> int:
-        return self._coverage[check]["total"]
+    def give_up(self, check: str, why: str) -> None:
+        """The rest of the step is of unknown size, so it is counted as large as what came before."""
+        self.count(check, 0, self._coverage[check]["total"] + 1)
+        self.unchecked(check, "the rest of the step", why)
 
     def covers(self, check: str) -> bool:
-        return check in self._coverage and self.total(check) > 0 and _native.is_enough(**self._coverage[check])
+        return (
+            check in self._coverage
+            and self._coverage[check]["total"] > 0
+            and _native.is_enough(**self._coverage[check])
+        )
 
     def unchecked(self, check: str, what: str, why: str) -> None:
         self._unchecked[check, what, why.splitlines()[0][:200]] += 1
 
     def call(
-        self, check: str, ops: Sequence[str], place: Place, backward: bool, inputs: Sequence[Facts], ruling: Ruling
+        self,
+        check: str,
+        ops: Sequence[str],
+        place: Place,
+        backward: bool,
+        inputs: Sequence[Facts],
+        ruling: Ruling,
     ) -> None:
         if ruling.verdict is None or ruling.outcome == "unchecked":
             return
@@ -86,7 +111,11 @@ class Casebook:
 
     def wrong_ones(self, **fields: Any) -> list[Finding]:
         findings = (sighting["finding"] for sighting in self._sightings)
-        return [f for f in findings if all(f[name] == value for name, value in {"grade": "wrong", **fields}.items())]
+        return [
+            f
+            for f in findings
+            if all(f[name] == value for name, value in {"grade": "wrong", **fields}.items())
+        ]
 
     def sight(
         self,
@@ -99,7 +128,7 @@ class Casebook:
         candidates: Sequence[dict[str, Any]] = (),
         **fields: Any,
     ) -> Finding:
-        """Records one result outside its envelope. Only the first of its kind gets an error map and evidence."""
+        """Records one result outside its envelope. Only the first of its kind gets a map and evidence."""
         finding = {
             "grade": verdict.outcome,
             "score": verdict.score,
@@ -112,7 +141,12 @@ class Casebook:
         if claim:
             inputs = [value for value in claim.evaluation.inputs if isinstance(value, torch.Tensor)]
             finding["inputs"] = [facts_as_json(facts_of(tensor)) for tensor in inputs[:8]]
-        kind = (verdict.outcome, fields["side"], fields["stage"], *fields.get("ops", [c["op"] for c in candidates]))
+        kind = (
+            verdict.outcome,
+            fields["side"],
+            fields["stage"],
+            *fields.get("ops", [c["op"] for c in candidates]),
+        )
         if defendant:
             finding["output"] = facts_as_json(facts_of(defendant.observed))
         if kind not in self._documented:
@@ -123,7 +157,11 @@ class Casebook:
         return finding
 
     def _keep(self, claim: Claim | None, texts: dict[str, str]) -> str:
-        if self._evidence_dir is None or len(self._documented) >= _MAX_EVIDENCE_FOLDERS or not (claim or texts):
+        if (
+            self._evidence_dir is None
+            or len(self._documented) >= _MAX_EVIDENCE_FOLDERS
+            or not (claim or texts)
+        ):
             return ""
         folder = self._evidence_dir / str(len(self._documented) + 1)
         try:

@@ -12,6 +12,7 @@ from assay.audit.oracle import Oracle, Scores, is_inexact, is_narrow
 from assay.audit.references import NoReference
 from assay.audit.tensors import copy_of
 from assay.audit.trial import Defendant, hold_trial, severity
+from assay.errors import tolerate
 
 # Claims wait for their scores in batches, holding this share of the device's allocated memory at most.
 _WAITING_SHARE = 1 / 8
@@ -31,6 +32,12 @@ class Ruling:
         return self.verdict.outcome if self.verdict else "unchecked"
 
 
+def _unchecked(error: Exception) -> Ruling:
+    return Ruling(
+        why_unchecked=str(error) if isinstance(error, NoReference) else f"the audit failed: {tolerate(error)}"
+    )
+
+
 @dataclass
 class Claim:
     evaluation: Evaluation
@@ -46,7 +53,11 @@ class Claim:
             for value in (*self.evaluation.inputs, *self.observed)
             if isinstance(value, torch.Tensor)
         ]
-        return oracle.charge(self.scope, self._model, any(map(is_narrow, dtypes)))
+        has_precedent = self._kind() in oracle.imprecise
+        return oracle.charge(self.scope, self._model, any(map(is_narrow, dtypes)), has_precedent)
+
+    def _kind(self) -> tuple[Any, ...]:
+        return tuple((node.op, node.dtypes) for node in self.evaluation.fragment.nodes if node.computes)
 
     def _comparable(self, oracle: Oracle) -> list[tuple[int, torch.Tensor, torch.Tensor]]:
         exact = self.evaluation.run(Runner(oracle, second_opinion=self.second_opinion))
@@ -62,12 +73,13 @@ class Claim:
             raise NoReference("none of its results has an fp64 value")
         return pairs
 
-    def screen(self, oracle: Oracle, scores: Scores) -> int:
-        """Adds a row to `scores` for each result, and says how many."""
+    def screen(self, oracle: Oracle, scores: Scores) -> slice:
+        """Adds a row to `scores` for each result, and says which."""
         pairs = self._comparable(oracle)
+        first = len(scores)
         for _, observed, exact in pairs:
             scores.add(oracle.allowance(self._model, observed.dtype), observed, exact)
-        return len(pairs)
+        return slice(first, len(scores))
 
     def rule(self, oracle: Oracle, rows: Sequence[list[float]]) -> Ruling:
         charge = self.charge(oracle)
@@ -91,8 +103,8 @@ class Claim:
                 return [values[i] for i, _, _ in suspects]
 
             verdicts = hold_trial(oracle, charge, defendants, run_lane)
-        except NoReference as error:
-            return Ruling(why_unchecked=str(error))
+        except Exception as error:
+            return _unchecked(error)
         fragment = self.evaluation.fragment
 
         def blame(i: int) -> tuple[float, ...]:
@@ -101,14 +113,16 @@ class Claim:
             return grade, -len(fragment.behind(fragment.outputs[suspects[i][0]])), score
 
         worst = max(range(len(verdicts)), key=blame)
+        if verdicts[worst].outcome == "imprecise":
+            oracle.imprecise.add(self._kind())
         return Ruling(verdicts[worst], result=suspects[worst][0], defendant=defendants[worst])
 
     def judge(self, oracle: Oracle) -> Ruling:
         scores = Scores(oracle)
         try:
             self.screen(oracle, scores)
-        except NoReference as error:
-            return Ruling(why_unchecked=str(error))
+        except Exception as error:
+            return _unchecked(error)
         return self.rule(oracle, scores.read())
 
 
@@ -118,7 +132,7 @@ class Docket:
     def __init__(self, oracle: Oracle) -> None:
         self._oracle = oracle
         self._scores = Scores(oracle)
-        self._waiting: list[tuple[Claim, int, Callable[[Claim, Ruling], None]]] = []
+        self._waiting: list[tuple[Claim, slice, Callable[[Claim, Ruling], None]]] = []
         self._holders: dict[torch.UntypedStorage, list[tuple[list[Any], int]]] = {}
         self._held_bytes = 0
         self._budget = _WAITING_MINIMUM
@@ -129,8 +143,8 @@ class Docket:
             return
         try:
             self._waiting.append((claim, claim.screen(self._oracle, self._scores), settle))
-        except NoReference as error:
-            settle(claim, Ruling(why_unchecked=str(error)))
+        except Exception as error:
+            settle(claim, _unchecked(error))
             return
         for values in (claim.evaluation.inputs, claim.observed):
             for i, value in enumerate(values):
@@ -148,7 +162,7 @@ class Docket:
             values[i] = copy_of(values[i])
 
     def flush(self) -> None:
-        waiting, rows = self._waiting, iter(self._scores.read())
+        waiting, rows = self._waiting, self._scores.read()
         self._scores, self._waiting, self._holders, self._held_bytes = Scores(self._oracle), [], {}, 0
-        for claim, count, settle in waiting:
-            settle(claim, claim.rule(self._oracle, [next(rows) for _ in range(count)]))
+        for claim, own_rows, settle in waiting:
+            settle(claim, claim.rule(self._oracle, rows[own_rows]))

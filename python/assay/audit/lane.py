@@ -11,6 +11,7 @@ from assay.adapter.ops import Op
 from assay.audit.fragment import Fragment, Node, Ref, call_as_graph_means, flatten, pick, substitute
 from assay.audit.oracle import Oracle, code_of, is_inexact, wide
 from assay.audit.references import Context, NoReference, reference_for, second_opinion_for
+from assay.errors import describe, is_out_of_memory
 
 EXACT = _native.Lane()
 _CPU = torch.device("cpu")
@@ -29,13 +30,17 @@ def site_of(node: Node, operands: Sequence[Operand], results: Any, constant: boo
     model = _shapeless_model(node.op)
     floats = [(tensor, dtype) for tensor, dtype in operands if is_inexact(dtype)]
     if model.accumulates:
-        shapes = [[t.shape for t in flatten(side) if isinstance(t, torch.Tensor)] for side in (operands, results)]
+        shapes = [
+            [t.shape for t in flatten(side) if isinstance(t, torch.Tensor)] for side in (operands, results)
+        ]
         model = _native.model_of(node.op.name, node.op.is_pointwise, *shapes)
         candidates = [dtype for _, dtype in floats[:1]]
     else:
         # As in type promotion, a zero-dimensional operand counts only if there is no other.
         candidates = [dtype for tensor, dtype in floats if tensor.dim()] or [dtype for _, dtype in floats]
-    candidates = candidates or [dtype for dtype in node.dtypes if dtype and is_inexact(dtype)] or [torch.float32]
+    candidates = (
+        candidates or [dtype for dtype in node.dtypes if dtype and is_inexact(dtype)] or [torch.float32]
+    )
     return _native.Site(model, code_of(max(candidates, key=lambda dtype: dtype.itemsize)), constant)
 
 
@@ -84,7 +89,9 @@ class Runner:
 
         args, kwargs = substitute((node.args, node.kwargs), convert)
         floats = [dtype for dtype in dtypes if is_inexact(dtype)]
-        context = Context(floats[0] if floats else torch.float32, [fetch(draw)[0] for draw in node.draws], node)
+        context = Context(
+            floats[0] if floats else torch.float32, [fetch(draw)[0] for draw in node.draws], node
+        )
         result = self._call(op, args, kwargs, context, bool(floats) or not op.is_aten)
         if not noisy:
             return result
@@ -104,7 +111,9 @@ class Runner:
 
         return substitute(result, disturb_output)
 
-    def _disturb_input(self, op: Op, site: _native.Site, value: torch.Tensor, dtype: torch.dtype, in_place: bool) -> Any:
+    def _disturb_input(
+        self, op: Op, site: _native.Site, value: torch.Tensor, dtype: torch.dtype, in_place: bool
+    ) -> Any:
         if not is_inexact(dtype) and (dtype == torch.bool or in_place or not op.is_pointwise):
             return value
         noise = self.lane.on_input(site, code_of(dtype), self._draw())
@@ -115,7 +124,9 @@ class Runner:
             return value
         return self.oracle.widen(value if is_inexact(dtype) else value.double(), noise)
 
-    def _call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], context: Context, has_floats: bool) -> Any:
+    def _call(
+        self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], context: Context, has_floats: bool
+    ) -> Any:
         doubted = self._second_opinion or op in self.oracle.distrusted
         function = second_opinion_for(op, not self.oracle.on_cpu) if doubted else reference_for(op, context)
         if function is None:
@@ -129,7 +140,9 @@ class Runner:
         except NoReference:
             raise
         except Exception as error:
-            raise NoReference(f"no fp64 reference for {op.label}: {type(error).__name__}: {error}") from error
+            if is_out_of_memory(error):
+                raise
+            raise NoReference(f"no fp64 reference for {op.label}: {describe(error)}") from error
         finally:
             if default:
                 torch.set_default_dtype(default)
@@ -138,7 +151,9 @@ class Runner:
 class Evaluation:
     """One fragment on one set of real inputs, ready to run in any lane. The exact lane must run first."""
 
-    def __init__(self, fragment: Fragment, inputs: Sequence[Any], stored: frozenset[int] = frozenset()) -> None:
+    def __init__(
+        self, fragment: Fragment, inputs: Sequence[Any], stored: frozenset[int] = frozenset()
+    ) -> None:
         self.fragment = fragment
         self.inputs = list(inputs)
         self._stored = stored  # inputs that compiled code computed earlier in the same graph
@@ -166,7 +181,9 @@ class Evaluation:
             result = runner.apply(node, fetch, self._sites.get(node.id))
             if node.id not in self._sites and node.computes:
                 fetched = (fetch(leaf) for leaf in flatten((node.args, node.kwargs)) if isinstance(leaf, Ref))
-                operands = [(value, dtype) for value, dtype in fetched if dtype and isinstance(value, torch.Tensor)]
+                operands = [
+                    (value, dtype) for value, dtype in fetched if dtype and isinstance(value, torch.Tensor)
+                ]
                 self._sites[node.id] = site_of(node, operands, result)
             return adjust(node, result) if adjust else result
 

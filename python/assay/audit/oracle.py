@@ -45,7 +45,9 @@ def lend(tensor: torch.Tensor) -> Any:
 
 
 class Oracle:
-    def __init__(self, device: torch.device, *, on_cpu: bool = False, tf32: bool = False, seed: int = 0) -> None:
+    def __init__(
+        self, device: torch.device, *, on_cpu: bool = False, tf32: bool = False, seed: int = 0
+    ) -> None:
         # Many accelerators lack fp64, and a young backend must not be its own reference.
         self.on_cpu = on_cpu or device.type != "cuda" or not _native.built_with_cuda()
         self.hardware = _native.Hardware(tensor_cores=device.type != "cpu", tf32=tf32)
@@ -53,6 +55,8 @@ class Oracle:
         self.seed = seed
         # Ops whose own fp64 kernel was found wrong, and so cannot be the reference.
         self.distrusted: set[Op] = set()
+        self.seconded: set[Any] = set()  # the signatures of calls that have had a second opinion
+        self.imprecise: set[Any] = set()  # the kinds of claim that a weaker arithmetic has explained
 
     def home(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.cpu() if self.on_cpu and not tensor.is_cpu else tensor
@@ -74,11 +78,15 @@ class Oracle:
     def new_spread(self, exact: torch.Tensor) -> torch.Tensor:
         return torch.zeros_like(exact, dtype=torch.complex128 if exact.is_complex() else torch.float64)
 
-    def widen_spread(self, lane: _native.Lane, value: torch.Tensor, exact: torch.Tensor, spread: torch.Tensor) -> None:
+    def widen_spread(
+        self, lane: _native.Lane, value: torch.Tensor, exact: torch.Tensor, spread: torch.Tensor
+    ) -> None:
         lane.widen_spread(lend(value), lend(exact), lend(spread), cuda_stream(exact), self.threads)
 
-    def charge(self, scope: _native.Scope, model: _native.OpModel, narrow: bool) -> _native.Charge:
-        return _native.Charge(scope, model, narrow, self.hardware, self.seed % 2**48)
+    def charge(
+        self, scope: _native.Scope, model: _native.OpModel, narrow: bool, has_precedent: bool = False
+    ) -> _native.Charge:
+        return _native.Charge(scope, model, narrow, self.hardware, self.seed % 2**48, has_precedent)
 
     def allowance(self, model: _native.OpModel, dtype: torch.dtype) -> _native.Allowance:
         return _native.own_allowance(model, code_of(dtype), self.hardware)
@@ -91,6 +99,9 @@ class Scores:
         self._oracle = oracle
         self._tables: dict[torch.device, list[tuple[torch.Tensor, Any]]] = {}
         self._devices: list[torch.device] = []
+
+    def __len__(self) -> int:
+        return len(self._devices)
 
     def add(
         self,

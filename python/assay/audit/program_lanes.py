@@ -15,6 +15,7 @@ from assay.audit.shadow import Execute, LaneResult, Shadow, execute_plainly
 from assay.audit.step import Form, Results, Step, as_written
 from assay.audit.tracer import Tracer
 from assay.audit.trial import Defendant, hold_trial
+from assay.errors import tolerate
 
 Swap = Callable[[Locator], AbstractContextManager[Any]]
 
@@ -42,7 +43,9 @@ def run_lane(
     shadow = Shadow(oracle, lane, execute=execute(locator), tracer=Tracer(locator) if traced else None)
     with swap(locator):
         real = step.run(instance, form, shadow)
-    return LaneRun(real, {name: shadow.read(tensor) for name, tensor in real.items()}, shadow.draws, shadow.tracer)
+    return LaneRun(
+        real, {name: shadow.read(tensor) for name, tensor in real.items()}, shadow.draws, shadow.tracer
+    )
 
 
 class Comparison:
@@ -76,9 +79,15 @@ class Comparison:
         def values_in(lane: _native.Lane) -> list[torch.Tensor | None]:
             try:
                 lanes = run_lane(self._oracle, self._step, lane).lanes
-            except Exception:  # noise can lead a program where it cannot go, and then nothing is known
+            except (
+                Exception
+            ) as error:  # noise can lead a program where it cannot go, and then nothing is known
+                tolerate(error)
                 lanes = {}
-            return [lanes[name].value if name in lanes and not lanes[name].unknown else None for name in self.defendants]
+            return [
+                lanes[name].value if name in lanes and not lanes[name].unknown else None
+                for name in self.defendants
+            ]
 
         verdicts = hold_trial(self._oracle, self.charge, list(self.defendants.values()), values_in)
         for name, verdict in zip(self.defendants, verdicts, strict=True):

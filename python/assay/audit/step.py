@@ -9,15 +9,13 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
-from torch.optim.adam import adam
-from torch.optim.sgd import sgd
 
 from assay.adapter.ops import leaves_of, map_tensors, unwatched
+from assay.audit.optimizers import adam_state, adam_step, sgd_step
 from assay.subject import Instance, Subject
 
 Results = dict[str, torch.Tensor]
 _AUTOCAST = {"amp_bf16": torch.bfloat16, "amp_fp16": torch.float16}
-_LEARNING_RATE = 0.01
 _COTANGENT_ELEMENTS = 8192  # beyond this the cotangent shrinks, so that float16 gradients stay finite
 
 
@@ -29,13 +27,6 @@ class Form(Protocol):
 
 def as_written(function: Callable[..., Any], instance: Instance) -> Callable[..., Any]:
     return function
-
-
-def _adam_step(parameters: list[torch.Tensor], gradients: list[torch.Tensor], state: list[list[torch.Tensor]]) -> None:
-    means, squares, steps = state
-    options = {"amsgrad": False, "beta1": 0.9, "beta2": 0.999, "weight_decay": 0.0, "eps": 1e-8, "maximize": False}
-    capturable = torch.compiler.is_compiling() or not steps[0].is_cpu
-    adam(parameters, gradients, means, squares, [], steps, True, capturable, lr=_LEARNING_RATE, **options)  # type: ignore[arg-type]
 
 
 def _result_leaves(output: Any) -> Iterator[Any]:
@@ -54,6 +45,7 @@ class Step:
     seed: int
     differentiates_inputs: bool
     resized: bool = False  # runs at a second batch size
+    gradients: Results | None = None  # if given, the step is the optimizer's alone, on these
     _cotangents: dict[Any, torch.Tensor] = dataclasses.field(default_factory=dict, init=False)
 
     @property
@@ -65,21 +57,35 @@ class Step:
         tensors = [leaf for leaf in leaves_of((args, kwargs)) if isinstance(leaf, torch.Tensor)]
         if self.resized:
             batch = next((tensor.shape[0] for tensor in tensors if tensor.dim()), None)
-            args, kwargs = map_tensors(lambda t: _one_more_row(t) if t.shape[:1] == (batch,) else t, (args, kwargs))
+            args, kwargs = map_tensors(
+                lambda t: _one_more_row(t) if t.shape[:1] == (batch,) else t, (args, kwargs)
+            )
         if self.differentiates_inputs:
-            args, kwargs = map_tensors(lambda t: t.requires_grad_() if t.is_floating_point() else t, (args, kwargs))
+            args, kwargs = map_tensors(
+                lambda t: t.requires_grad_() if t.is_floating_point() else t, (args, kwargs)
+            )
         return Instance(module, args, kwargs)
 
     def autocast(self) -> AbstractContextManager[Any]:
         dtype = _AUTOCAST.get(self.key["dtype"])
         return torch.autocast(torch.device(self.key["device"]).type, dtype) if dtype else nullcontext()
 
-    def run(self, instance: Instance, form: Form = as_written, watcher: AbstractContextManager[Any] | None = None) -> Results:
+    def run(
+        self, instance: Instance, form: Form = as_written, watcher: AbstractContextManager[Any] | None = None
+    ) -> Results:
         """The results may share memory with the module, and so last only until the next `prepare`."""
+        if self.gradients is not None:
+            return self._run_optimizer(instance, form, watcher, self.gradients)
         module, args, kwargs = instance
         forward = form(module, instance)
-        inputs = {f"input {i}": x for i, x in enumerate(leaves_of((args, kwargs))) if isinstance(x, torch.Tensor)}
-        learned = {name: t for name, t in (*module.named_parameters(), *inputs.items()) if t.requires_grad and t.is_leaf}
+        inputs = {
+            f"input {i}": x for i, x in enumerate(leaves_of((args, kwargs))) if isinstance(x, torch.Tensor)
+        }
+        learned = {
+            name: t
+            for name, t in (*module.named_parameters(), *inputs.items())
+            if t.requires_grad and t.is_leaf
+        }
         optimizer_state: list[list[torch.Tensor]] = []
         torch.manual_seed(self.seed)
         random.seed(self.seed)
@@ -93,9 +99,27 @@ class Step:
                     self._optimize(instance, form, optimizer_state)
         results = {f"output {i}": torch.as_tensor(leaf) for i, leaf in enumerate(outputs)}
         if self.is_training:
-            results |= {f"{name}.grad": torch.zeros_like(t) if t.grad is None else t.grad for name, t in learned.items()}
+            results |= {
+                f"{name}.grad": torch.zeros_like(t) if t.grad is None else t.grad
+                for name, t in learned.items()
+            }
             results |= dict(module.named_parameters()) if self.settings["optimizer"] else {}
-        return {name: tensor.detach() for name, tensor in (results | dict(module.named_buffers()) | inputs).items()}
+        return {
+            name: tensor.detach()
+            for name, tensor in (results | dict(module.named_buffers()) | inputs).items()
+        }
+
+    def _run_optimizer(
+        self, instance: Instance, form: Form, watcher: AbstractContextManager[Any] | None, gradients: Results
+    ) -> Results:
+        parameters = {name: p for name, p in instance.module.named_parameters() if name in gradients}
+        for name, parameter in parameters.items():
+            parameter.grad = gradients[name]
+        state: list[list[torch.Tensor]] = []
+        with watcher or nullcontext():
+            for _ in range(self.settings["iterations"]):
+                self._optimize(instance, form, state)
+        return {name: parameter.detach() for name, parameter in parameters.items()}
 
     def _forward_and_backward(self, forward: Callable[..., Any], args: Any, kwargs: Any) -> list[Any]:
         takes_loss = self.is_training and self.settings["loss"] == "upstream"
@@ -116,7 +140,9 @@ class Step:
         key = (position, root.shape, root.dtype)
         with unwatched():
             if key not in self._cotangents:
-                draws = np.random.default_rng([self.seed % 2**32, position]).integers(0, 16, root.shape, np.int8)
+                draws = np.random.default_rng([self.seed % 2**32, position]).integers(
+                    0, 16, root.shape, np.int8
+                )
                 halvings = int(math.log2(max(1, root.numel() / _COTANGENT_ELEMENTS)) / 2)
                 self._cotangents[key] = torch.tensor(draws * 2 - 7).to(root.dtype).div_(2 ** (4 + halvings))
             return self._cotangents[key].to(root.device, copy=True)
@@ -128,14 +154,10 @@ class Step:
             return
         parameters, gradients = map(list, zip(*pairs, strict=True))
         if self.settings["optimizer"] == "sgd":
-            # Like upstream, this leaves SGD's one op uncompiled.
-            options = {"weight_decay": 0.0, "momentum": 0.0, "dampening": 0.0, "nesterov": False, "maximize": False}
-            sgd(parameters, gradients, [None] * len(pairs), foreach=True, lr=_LEARNING_RATE, **options)  # type: ignore[arg-type]
+            sgd_step(parameters, gradients)
             return
-        if not state:
-            state += ([torch.zeros_like(p) for p in parameters] for _ in range(2))
-            state.append([torch.zeros((), device=p.device) for p in parameters])
-        form(_adam_step, instance)(parameters, gradients, state)
+        state[:] = state or adam_state(parameters)
+        form(adam_step, instance)(parameters, gradients, state)
 
 
 def _one_more_row(tensor: torch.Tensor) -> torch.Tensor:

@@ -108,6 +108,10 @@ OpModel model_of(std::string_view name, bool pointwise, const std::vector<Shape>
     return {.kind = OpKind::kConvolution, .terms = convolution_terms(name, inputs), .drifts = true};
   }
   if (mentions(name, "attention")) return {OpKind::kAttention, longest_axis(inputs)};
+  // A recurrent layer carries its rounded state through every step, as attention does its probabilities.
+  if (mentions(name, "rnn"))
+    return {
+        .kind = OpKind::kAttention, .terms = elements(inputs.empty() ? Shape{} : inputs[0]), .drifts = true};
   if (mentions(name, "upsample") || mentions(name, "grid_sampler")) {
     return {OpKind::kResample, std::max(longest_axis(inputs), longest_axis(outputs))};
   }

@@ -16,7 +16,7 @@ enum class OpKind {
   kResample,     // a weighted sum at computed coordinates
   kProduct,      // a matrix product
   kConvolution,  //
-  kAttention,    // fused: rounds its probabilities to the storage dtype
+  kAttention,    // a fused layer that rounds its intermediate values to the storage dtype
 };
 
 struct OpModel {

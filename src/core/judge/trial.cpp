@@ -15,6 +15,7 @@ constexpr double kDeviationsInLargest = 2;
 // In a whole program, noise is amplified until it saturates, so lanes are neither loud nor scaled back.
 constexpr double kProgramAmplitude = 1.5;
 constexpr double kCompositeSlack = 32;
+constexpr double kDenseWorstSlack = 3;
 constexpr double kProgramWorstGate = 40;
 constexpr double kBackstopRmsGate = 6;
 constexpr double kBackstopWorstGate = 400;
@@ -95,8 +96,12 @@ Lane observed_lane() { return {.rounded = true, .weight = 1}; }
 
 Trial::Trial(const Charge& charge, int results) : charge_(charge), defendants_(results) {
   const Arithmetic standard = charge.scope == Scope::kRewrite ? Arithmetic::kFloat32 : Arithmetic::kStandard;
-  rounds_ = {{standard, 2}, {standard, 6}, {standard, 24}};
-  for (const Arithmetic weaker : weaker_arithmetics(charge)) rounds_.push_back({weaker, 8});
+  rounds_ = {{standard, 2}};
+  // Both grades short of `wrong` pass, so with a precedent few lanes are spent on telling them apart.
+  if (!charge.has_precedent) rounds_.insert(rounds_.end(), {{standard, 6}, {standard, 24}});
+  for (const Arithmetic weaker : weaker_arithmetics(charge)) {
+    rounds_.insert(rounds_.end(), {{weaker, 4}, {weaker, 28}});
+  }
 }
 
 bool Trial::in_weaker_round() const { return rounds_.at(round_).arithmetic > Arithmetic::kFloat32; }
@@ -163,6 +168,8 @@ void Trial::hear_result(int result, const numeric::Sums& sums) {
   weaker.offset = defendant.standard.offset;
   if (rms_of(sums) > 0)
     gates.lane_bias += defendant.weaker_lane_bias * rms_of(defendant.standard) / rms_of(sums);
+  // Where every element carries its error, it follows the partial sums, whose sizes no lane knows.
+  if (rms_of(defendant.standard) > kRmsGate) gates.worst *= kDenseWorstSlack;
   if (read_gates(weaker, gates).outside()) return;
   defendant.open = false;
   defendant.verdict.outcome = Outcome::kImprecise;

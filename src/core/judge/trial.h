@@ -27,6 +27,7 @@ struct Charge {
   bool narrow = false;  // some value in the computation has fewer than 32 bits
   Hardware hardware;
   std::uint64_t seed = 0;
+  bool has_precedent = false;  // a weaker arithmetic has already explained another call of this op
 };
 
 struct Verdict {

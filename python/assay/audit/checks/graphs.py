@@ -13,6 +13,7 @@ from assay.audit.oracle import Oracle
 from assay.audit.program_lanes import run_lane
 from assay.audit.step import Step
 from assay.audit.tensors import copies_keeping_aliases
+from assay.errors import tolerate
 from assay.subject import Instance, Subject
 
 
@@ -62,7 +63,7 @@ class GraphsCheck:
             try:
                 judged, total = self._judge(call)
             except Exception as error:
-                self._book.unchecked("kernels", "a graph", f"it could not be replayed: {type(error).__name__}: {error}")
+                self._book.unchecked("kernels", "a graph", f"it could not be replayed: {tolerate(error)}")
                 judged, total = 0, 1
             self._book.count("kernels", judged == total, 1)
 

@@ -21,6 +21,7 @@ from assay.audit.lane import Evaluation, Runner
 from assay.audit.oracle import Oracle
 from assay.audit.references import NoReference
 from assay.audit.tensors import copies_of, copy_of, facts_of
+from assay.errors import tolerate
 
 _TRIAL_GAIN = 1 + 2**-10
 _FITTED_SIGHTINGS = 4
@@ -156,7 +157,8 @@ class KernelsCheck:
             return suspect
         try:
             eager = claim.evaluation.fragment.run(copies_of(claim.evaluation.inputs))[ruling.result]
-        except Exception:  # then it is not an eager program as it stands
+        except Exception as error:  # then it is not an eager program as it stands
+            tolerate(error)
             return None
         alike = replace(ruling.defendant, exact=self._oracle.widen(eager))
         verdict = alike.rescreen(self._oracle, claim.charge(self._oracle), ruling.defendant.observed)

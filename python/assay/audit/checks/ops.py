@@ -15,6 +15,7 @@ from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle, is_inexact
 from assay.audit.references import drawn_results, is_pure_draw, second_opinion_for, small_version
 from assay.audit.tensors import Facts, copies_of, copy_of, facts_of, poison
+from assay.errors import tolerate
 
 REPEATS = 5  # executions of a wrong call, to tell a race from a steady fault
 
@@ -65,13 +66,12 @@ class EagerCall:
 
 
 class OpsCheck(Watcher):
-    def __init__(self, oracle: Oracle, book: Casebook, locator: Locator, signatures: set[Any]) -> None:
+    def __init__(self, oracle: Oracle, book: Casebook, locator: Locator) -> None:
         super().__init__()
         self._oracle = oracle
         self._book = book
         self._locator = locator
         self._docket = Docket(oracle)
-        self._signatures = signatures  # that have had their second opinion
 
     def finish(self) -> None:
         self._docket.flush()
@@ -97,7 +97,10 @@ class OpsCheck(Watcher):
             )
             return result
         facts = [facts_of(tensor) for tensor in call.inputs[:3]]
-        self._ask_second_opinion(call, claim, place, backward)
+        try:
+            self._ask_second_opinion(call, claim, place, backward)
+        except Exception as error:
+            self._book.unchecked("ops", f"a second opinion on {op.label}", tolerate(error))
         self._docket.submit(claim, partial(self._settle, place, backward, facts))
         return result
 
@@ -110,9 +113,9 @@ class OpsCheck(Watcher):
             leaf for leaf in (*node.args, *node.kwargs.values()) if isinstance(leaf, bool | str | None)
         )
         signature = (call.op, layouts, flags)
-        if signature in self._signatures or not any(is_inexact(tensor.dtype) for tensor in call.inputs):
+        if signature in self._oracle.seconded or not any(is_inexact(tensor.dtype) for tensor in call.inputs):
             return
-        self._signatures.add(signature)
+        self._oracle.seconded.add(signature)
         if call.op in self._oracle.distrusted or not second_opinion_for(call.op, not self._oracle.on_cpu):
             return
         args, kwargs = substitute(

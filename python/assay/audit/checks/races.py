@@ -15,7 +15,7 @@ from assay.audit.claim import Claim
 from assay.audit.kernel_plan import KernelCheck
 from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle
-from assay.audit.step import Results
+from assay.audit.step import Results, Step
 from assay.audit.tensors import bits_of, copies_of, same_bits
 
 _RECOUNTED_KERNELS = 2
@@ -24,8 +24,10 @@ _RECOUNTED_KERNELS = 2
 def varies(first: Results, second: Results) -> bool:
     if first.keys() != second.keys() or any(first[name].shape != second[name].shape for name in first):
         return True
-    differences = [(bits_of(first[name]) != bits_of(second[name])).any() for name in first]
-    return any(map(bool, differences))
+    differences: dict[torch.device, list[torch.Tensor]] = {}
+    for name, tensor in first.items():
+        differences.setdefault(tensor.device, []).append((bits_of(tensor) != bits_of(second[name])).any())
+    return any(torch.stack(flags).any() for flags in differences.values())
 
 
 def _holds_data(value: Any) -> bool:
@@ -38,8 +40,8 @@ def note_variation(book: Casebook, what: str, names: list[str]) -> None:
     book.note(f"{what} results vary from run to run{where}, but stayed within rounding")
 
 
-class VaryingOps(Watcher):
-    """Runs each op again on its own inputs, and judges every execution of those that do not repeat themselves."""
+class _VaryingOps(Watcher):
+    """Runs each op again on its own inputs, and judges every execution of those whose results vary."""
 
     def __init__(self, oracle: Oracle, book: Casebook, locator: Locator) -> None:
         super().__init__()
@@ -70,6 +72,14 @@ class VaryingOps(Watcher):
         return result
 
 
+def find_varying_ops(oracle: Oracle, book: Casebook, step: Step) -> None:
+    instance = step.prepare()
+    watcher = _VaryingOps(oracle, book, Locator(instance.module))
+    step.run(instance, watcher=watcher)
+    if not book.wrong_ones(side="eager"):
+        note_variation(book, "eager", watcher.names)
+
+
 class _Checksums:
     """Sums the bits of what each kernel read and wrote, in one execution."""
 
@@ -94,19 +104,27 @@ class _Checksums:
 
 
 def find_varying_kernels(execute: Callable[[Listener], Any]) -> dict[int, str]:
-    """The checks whose kernels wrote different bits from the same inputs: their ids, and the kernels' names."""
+    """The kernels that wrote different bits from the same inputs, by the id of their check."""
     runs = [_Checksums(), _Checksums()]
     for run in runs:
         execute(run)
     return {
         id(check): name
-        for (check, name, read, wrote), (_, _, read_again, wrote_again) in zip(*(run.rows for run in runs), strict=False)
+        for (check, name, read, wrote), (_, _, read_again, wrote_again) in zip(
+            *(run.rows for run in runs), strict=False
+        )
         if wrote != wrote_again and read == read_again
     }
 
 
-def recount_kernels(oracle: Oracle, book: Casebook, first: KernelsCheck, varying: dict[int, str], execute: Callable[[Listener], Any]) -> None:
-    """Judges the wrong and the varying kernels in further executions, and records how often each was wrong."""
+def recount_kernels(
+    oracle: Oracle,
+    book: Casebook,
+    first: KernelsCheck,
+    varying: dict[int, str],
+    execute: Callable[[Listener], Any],
+) -> None:
+    """Judges wrong and varying kernels in further executions, and records how often each was wrong."""
     suspects = {*list(first.wrong)[:_RECOUNTED_KERNELS], *varying}
     runs = [first]
     while suspects and len(runs) < REPEATS:

@@ -1,6 +1,5 @@
 """The Rewrites check: the program as written against its final graphs, both in fp64."""
 
-import traceback
 from collections.abc import Callable
 from functools import partial
 
@@ -17,7 +16,7 @@ from assay.audit.program_lanes import Comparison, LaneRun, run_lane
 from assay.audit.step import Results, Step
 from assay.audit.tracer import same_draws
 from assay.audit.trial import Defendant
-from assay.errors import StartOver
+from assay.errors import StartOver, tolerate
 
 
 def _lane_values(run: LaneRun) -> Results:
@@ -53,13 +52,8 @@ class RewritesCheck:
             self._book.unchecked("rewrites", "the backend's own rewrites", "its graphs cannot be run in fp64")
         try:
             missed = self._compare(last)
-        except StartOver:
-            raise
         except Exception as error:
-            traceback.print_exc()
-            missed = dict.fromkeys(
-                names, f"the graphs could not be interpreted: {type(error).__name__}: {error}"
-            )
+            missed = dict.fromkeys(names, f"the graphs could not be interpreted: {tolerate(error)}")
         for why in missed.values():
             self._book.unchecked("rewrites", "a result", why)
         total = len({*names, *missed} or self._exact.lanes)
@@ -97,7 +91,8 @@ class RewritesCheck:
 
     @staticmethod
     def _largest(tensors: list[torch.Tensor]) -> float:
-        sizes = [t.norm().cpu() / t.numel() ** 0.5 for t in tensors if t.is_floating_point() and t.numel()]
+        floats = [tensor for tensor in tensors if tensor.is_floating_point() and tensor.numel()]
+        sizes = [tensor.norm().to(floats[0].device) / tensor.numel() ** 0.5 for tensor in floats]
         return float(torch.stack(sizes).nan_to_num(0, 0).max()) if sizes else 0
 
     def locate(self, comparison: Comparison, results_of: Callable[[LaneRun], Results]) -> bool:
@@ -109,7 +104,8 @@ class RewritesCheck:
         def wrong_at(stage: Stage) -> list[str] | None:
             try:
                 return comparison.still_wrong(results_of(self._run(stage)), self._exact.lanes)
-            except Exception:  # a graph between two passes need not be runnable
+            except Exception as error:  # a graph between two passes need not be runnable
+                tolerate(error)
                 return None
 
         wrong = wrong_at(stages[-1])
