@@ -20,7 +20,7 @@ _RECORDED = re.compile(
 
 
 def describe_software() -> dict[str, str]:
-    facts = {}
+    facts: dict[str, object] = {}
     for distribution in reversed(list(importlib.metadata.distributions())):  # the first on the path wins
         name = _name_of(distribution)
         if _RECORDED.fullmatch(name) and name != "torch-assay":
@@ -41,7 +41,7 @@ def describe_software() -> dict[str, str]:
 def describe_devices(device: str, properties: list[Any]) -> dict[str, str]:
     names = {str(getattr(each, "name", device)) for each in properties}
     facts = {f"device.{device}": ", ".join(sorted(names))} if names else {}
-    if driver := properties and getattr(properties[0], "driver_version", ""):
+    if properties and (driver := getattr(properties[0], "driver_version", "")):
         facts["driver"] = str(driver)
     if device == "cuda":
         matmul = torch.backends.cuda.matmul

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cctype>
 #include <limits>
-#include <numeric>
-#include <utility>
 
 namespace assay::text {
 namespace {
@@ -18,19 +16,28 @@ bool same_letter(char a, char b) {
   return std::tolower(static_cast<unsigned char>(a)) == std::tolower(static_cast<unsigned char>(b));
 }
 
-// Leaving a letter out costs half of any other edit, so that "bf16" is nearest to "bfloat16" and "train" to
-// "training".
+// The likeliest slips, leaving a letter out and swapping two, cost less than other edits. So "bf16" is
+// nearest to "bfloat16", and "resnet81" to "resnet18".
 std::size_t edit_cost(std::string_view typed, std::string_view name) {
-  std::vector<std::size_t> row(name.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : typed) {
-    std::size_t diagonal = std::exchange(row[0], row[0] + 2);
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      const std::size_t replaced = diagonal + (same_letter(letter, name[i - 1]) ? 0 : 2);
-      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 2, row[i - 1] + 1}));
+  constexpr std::size_t kSwap = 1;
+  constexpr std::size_t kLeftOut = 1;
+  constexpr std::size_t kOther = 2;
+  const std::size_t width = name.size() + 1;
+  std::vector<std::size_t> costs((typed.size() + 1) * width);
+  const auto cost = [&](std::size_t t, std::size_t n) -> std::size_t& { return costs[t * width + n]; };
+  for (std::size_t n = 0; n < width; ++n) cost(0, n) = n * kLeftOut;
+  for (std::size_t t = 1; t <= typed.size(); ++t) {
+    cost(t, 0) = t * kOther;
+    for (std::size_t n = 1; n < width; ++n) {
+      const std::size_t replaced = cost(t - 1, n - 1) + (same_letter(typed[t - 1], name[n - 1]) ? 0 : kOther);
+      cost(t, n) = std::min({replaced, cost(t - 1, n) + kOther, cost(t, n - 1) + kLeftOut});
+      if (t > 1 && n > 1 && same_letter(typed[t - 1], name[n - 2]) &&
+          same_letter(typed[t - 2], name[n - 1])) {
+        cost(t, n) = std::min(cost(t, n), cost(t - 2, n - 2) + kSwap);
+      }
     }
   }
-  return row.back();
+  return costs.back();
 }
 
 }  // namespace
