@@ -7,10 +7,11 @@ import argparse
 from collections.abc import Callable, Iterator
 
 import torch
-from assay import _native
 from timing import best_seconds
 from torch._dynamo.utils import same
 from torch.utils.dlpack import to_dlpack
+
+from assay import _native
 
 Row = tuple[str, int, Callable[[], object]]  # a name, the bytes moved for each element, and the work
 
