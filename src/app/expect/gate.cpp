@@ -1,5 +1,7 @@
 #include "app/expect/gate.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -8,6 +10,8 @@
 #include "app/expect/cause_pattern.h"
 #include "app/formats/scenario.h"
 #include "app/formats/statuses.h"
+#include "core/explain/explain.h"
+#include "core/user_error.h"
 
 namespace assay {
 namespace {
@@ -22,13 +26,17 @@ class ExpectationIndex {
   }
 
   // The most specific first, and in file order among equals.
-  [[nodiscard]] ExpectationList about(const CaseKey& key) const {
+  [[nodiscard]] ExpectationList about(const CaseResult& result) const {
+    const CaseKey& key = result.key;
+    CaseKey as_it_ran = key;
+    as_it_ran.dtype = shown_dtype(result);
     ExpectationList found;
     for (const std::string& model : {lowercase(key.model), std::string()}) {
       const auto bucket = by_model_.find(model);
       if (bucket == by_model_.end()) continue;
-      std::ranges::copy_if(bucket->second, std::back_inserter(found),
-                           [&](const Expectation* each) { return covers_scenario(each->key, key); });
+      std::ranges::copy_if(bucket->second, std::back_inserter(found), [&](const Expectation* each) {
+        return covers_scenario(each->key, key) || covers_scenario(each->key, as_it_ran);
+      });
     }
     std::ranges::stable_sort(found, {}, [](const Expectation* each) {
       const CaseKey& k = each->key;
@@ -76,6 +84,16 @@ SortedCase sort_case(const CaseResult& result, const ExpectationList& expectatio
   };
   const std::string& status = result.status;
   const Expectation* baseline = first([](const Expectation& each) { return !each.known_issue; });
+
+  if (baseline != nullptr && (result.key.dtype == kUnknown || result.key.mode == kUnknown)) {
+    if (const Expectation* other = first(
+            [&](const Expectation& each) { return !each.known_issue && each.status != baseline->status; })) {
+      throw UserError(
+          fmt::format("{}: what is expected of {} depends on its dtype or mode, which the run does not "
+                      "state; import it with --dtype and --mode",
+                      other->place, excerpt(result.key.model)));
+    }
+  }
 
   if (status == status::kSkipped) return sorted(Standing::kSkipped, baseline);
   if (status == status::kNotRun) return sorted(Standing::kNotRun, baseline);
@@ -132,12 +150,11 @@ void add_missing_cases(Gate& gate, const Expectations& expectations) {
 
 bool covers_scenario(const CaseKey& expected, const CaseKey& key) {
   const auto agree = [](const std::string& wanted, const std::string& got) {
-    return wanted.empty() || wanted == got;
+    return wanted.empty() || wanted == got || got == kUnknown;
   };
-  // A file model is expected under whichever suite's script ran it, and pasted results often name no device.
-  return (agree(expected.suite, key.suite) || key.suite == "file" || key.suite == kUnknown) &&
-         agree(expected.dtype, key.dtype) && (agree(expected.mode, key.mode)) &&
-         (agree(expected.device, key.device) || key.device == kUnknown);
+  // A file model is expected under whichever suite's script ran it, and an import may lack any field.
+  return (agree(expected.suite, key.suite) || key.suite == "file") && agree(expected.dtype, key.dtype) &&
+         agree(expected.mode, key.mode) && agree(expected.device, key.device);
 }
 
 std::string name_of(Standing standing) {
@@ -166,7 +183,7 @@ Gate sort_cases(const std::vector<CaseResult>& results, const Expectations& expe
   Gate gate;
   gate.cases.reserve(results.size());
   for (std::size_t i = 0; i < results.size(); ++i) {
-    gate.cases.push_back(sort_case(results[i], index.about(results[i].key), causes_of[i], has_baseline));
+    gate.cases.push_back(sort_case(results[i], index.about(results[i]), causes_of[i], has_baseline));
   }
   if (roster == Roster::kExpected) add_missing_cases(gate, expectations);
   return gate;

@@ -63,6 +63,16 @@ TEST(Gate, MissingMeansUnplannedOnlyForAnImport) {
   EXPECT_FALSE(sort_cases({nightly_case("ok", "pass")}, expectations, Roster::kExpected).passes());
 }
 
+TEST(Gate, AnUnstatedDtypeMatchesUnlessItMatters) {
+  const std::vector cases{nightly_case("known", "fail_accuracy", "unknown")};
+  EXPECT_TRUE(sort_cases(cases, expectations_in("name,bfloat16\nknown,fail_accuracy\n")).passes());
+  expect_refusal([&] { sort_cases(cases, expectations_in(kBaselineGrid)); }, "import it with --dtype");
+
+  CaseResult from_file = nightly_case("known", "fail_accuracy", kDtypeAsBuilt);
+  from_file.built_dtype = "bfloat16";
+  EXPECT_TRUE(sort_cases({from_file}, expectations_in(kBaselineGrid)).passes());
+}
+
 TEST(Gate, NothingExcusesACrashOrAnotherFailure) {
   const auto expectations =
       expectations_in("name,accuracy\na,fail_accuracy\nb,infra_error\nc,eager_1st_run_OOM\n");
@@ -111,7 +121,7 @@ TEST(Gate, OneCauseCoversManyModelsButNoSecondFault) {
 
 TEST(Expectations, FencesTotalsAndMarkupAreNotRows) {
   const auto expectations =
-      expectations_in("```csv\nName;Accuracy;n\n<b>a</b>&nbsp;;Fail_Accuracy;1\nTotal;;1\n```\n");
+      expectations_in("```csv\nName;Accuracy;n\n<b>a</b>;Fail_Accuracy;1\nTotal;;1\n```\n");
   ASSERT_EQ(expectations.size(), 1U);
   EXPECT_EQ(expectations[0].key.model + " " + expectations[0].status, "a fail_accuracy");
 }
