@@ -92,6 +92,12 @@ def test_positional_arguments_write_intels_layout(assay, fake_python, tmp_path):
         assert (case["model"], case["dtype"], case["status"]) == ("fail_net", "amp_bf16", "fail_accuracy")
 
 
+def test_the_device_is_found_when_none_is_named(assay, fake_python):
+    flags = ("--accuracy", "--training", "--amp", "--inductor", "--only", "good_net", "--python", fake_python)
+    assert assay("upstream", "huggingface", *flags, "--out", "run").stdout.split()[:2] == ["cpu", "train"]
+    assert assay.report("run")["cases"][0]["dtype"] == "amp_bf16"
+
+
 def test_refusals_are_one_line(assay):
     assert "--training --only" in assay.refuses(
         "upstream", "timm_models", "--accuracy", "--training--only", "x"

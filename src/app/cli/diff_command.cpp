@@ -1,4 +1,5 @@
 #include <CLI/CLI.hpp>
+#include <future>
 #include <iostream>
 #include <memory>
 
@@ -20,8 +21,10 @@ void add_diff(CLI::App& app, int& exit_code) {
   command->add_option("--format", options->format)->check(CLI::IsMember({"text", "json", "markdown"}));
   command->footer("Exits with code 1 if a case is newly failing, failing differently or missing.");
   command->callback([options, &exit_code] {
+    // Loading is most of the work.
+    auto loading_new = std::async(std::launch::async, [&] { return TriagedRun(options->new_run); });
     const TriagedRun old_run(options->old_run);
-    const TriagedRun new_run(options->new_run);
+    const TriagedRun new_run = loading_new.get();
     const RunDiff diff = diff_runs(old_run, new_run);
     write_diff(std::cout, diff, options->format);
     exit_code = diff.regressed() ? kExitUnexpectedFailure : kExitAsExpected;

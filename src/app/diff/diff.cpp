@@ -23,6 +23,11 @@ double size_of_move(double before, double after) {
   return std::max(before, after) / std::max(std::min(before, after), kLeastMeaningfulScore);
 }
 
+int order_of_ops(const OpPeak& a, const OpPeak& b) {
+  const int by_check = a.check.compare(b.check);
+  return by_check != 0 ? by_check : a.op.compare(b.op);
+}
+
 bool has_wrong_finding(const CaseResult& result) {
   return std::ranges::count(result.findings, Grade::kWrong, &Finding::grade) > 0;
 }
@@ -89,20 +94,23 @@ void compare_causes(RunDiff& diff, const TriagedRun& old_run, const TriagedRun& 
 std::vector<MovedScore> moved_scores(const std::vector<CaseChange>& cases, const Store& old_store,
                                      const Store& new_store) {
   std::map<std::pair<std::string, std::string>, MovedScore> by_op;
-  const auto name = [](const OpPeak& peak) { return std::tie(peak.check, peak.op); };
+
   for (const CaseChange& each : cases) {
     if (each.before == nullptr || each.after == nullptr || each.before->coverage.empty() ||
         each.after->coverage.empty())
       continue;
     const std::vector<OpPeak> old_peaks = old_store.op_peaks(each.before->key);
+    auto old_peak = old_peaks.begin();
     for (const OpPeak& peak : new_store.op_peaks(each.after->key)) {
-      const auto old_peak = std::ranges::lower_bound(old_peaks, name(peak), {}, name);
-      if (old_peak == old_peaks.end() || name(*old_peak) != name(peak)) continue;
-      const double size = size_of_move(old_peak->score, peak.score);
+      // Both lists are sorted, and nearly always hold the same ops.
+      while (old_peak != old_peaks.end() && order_of_ops(*old_peak, peak) < 0) ++old_peak;
+      if (old_peak == old_peaks.end() || order_of_ops(*old_peak, peak) != 0) continue;
+      const double before = old_peak++->score;
+      const double size = size_of_move(before, peak.score);
       if (size < kSharpMove) continue;
       MovedScore& moved = by_op[{peak.check, peak.op}];
       if (moved.cases == 0 || size > size_of_move(moved.before, moved.after)) {
-        moved = {peak.check, peak.op, old_peak->score, peak.score, each.after, moved.cases};
+        moved = {peak.check, peak.op, before, peak.score, each.after, moved.cases};
       }
       ++moved.cases;
     }
