@@ -87,7 +87,7 @@ bool ThreadReader::read_list_line(std::string_view text) {
     const bool is_known = names_.knows(each.model);
     if (!each.status.empty()) return !open_log_ || is_known || each.status != status::kPass;
     // "num_total: 46" and "dev/branch-3" are spelled like models too.
-    const bool is_bare_item = each.model.find_first_of("/-") == std::string::npos &&
+    const bool is_bare_item = text.size() < 4096 && each.model.find_first_of("/-") == std::string::npos &&
                               text.find(each.model + ":") == std::string_view::npos &&
                               text.find('=') == std::string_view::npos;
     const bool is_announced = lists_failures_ || lists_fixed_ || !heading_status_.empty();
