@@ -46,7 +46,8 @@ void bind_kernel_plan(nb::module_& module) {
 void bind_divergence(nb::module_& module) {
   nb::class_<judge::TracedValue>(module, "TracedValue")
       .def(nb::init<std::string, Numbers, std::int64_t, double, double>());
-  nb::class_<judge::Trace>(module, "Trace").def(nb::init<std::vector<judge::TracedValue>, Numbers>());
+  nb::class_<judge::Trace>(module, "Trace")
+      .def(nb::init<std::vector<judge::TracedValue>, Numbers, std::vector<std::string>>());
   nb::class_<judge::Culprit>(module, "Culprit")
       .def_ro("op", &judge::Culprit::op)
       .def_ro("after", &judge::Culprit::after)
@@ -62,8 +63,12 @@ void bind_blame(nb::module_& module) {
   module.def("map_errors", [](nb::handle scores, nb::handle observed, nb::handle exact) {
     return Json(judge::map_errors(borrow(scores), borrow(observed), borrow(exact))).dump();
   });
-  module.def("is_enough", [](std::int64_t judged, std::int64_t total) {
-    return judge::is_enough({judged, total}); }, nb::arg("judged"), nb::arg("total"));
+  module.def(
+      "is_enough",
+      [](std::int64_t judged, std::int64_t total) {
+        return judge::is_enough({judged, total});
+      },
+      nb::arg("judged"), nb::arg("total"));
   module.def("conclude", [](const std::string& sightings, const std::string& draft) {
     auto result = Json::parse(draft).get<CaseResult>();
     judge::conclude(Json::parse(sightings).get<std::vector<judge::Sighting>>(), result);

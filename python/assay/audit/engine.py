@@ -9,8 +9,8 @@ from typing import Any
 import torch
 
 from assay.adapter.compiler import Compiler
+from assay.adapter.numerics import numerics_for
 from assay.audit.casebook import Casebook
-from assay.audit.numerics import numerics_for
 from assay.audit.oracle import Oracle
 from assay.audit.step import Step
 from assay.audit.step_audit import StepAudit
@@ -38,7 +38,7 @@ def _audit(
     wants_inputs = key["mode"] == "training" and key["suite"] == "file" and settings["loss"] != "upstream"
     try:
         with ExitStack() as stack:
-            stack.enter_context(numerics_for(settings))
+            stack.enter_context(numerics_for(torch.device(key["device"]), settings))
             if compiler:
                 stack.enter_context(compiler.installed())
             _audit_steps(oracle, book, compiler, Step(subject, key, settings, settings["seed"], wants_inputs))

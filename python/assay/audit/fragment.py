@@ -41,6 +41,8 @@ class Node:
 
     @property
     def label(self) -> str:
+        if self.op.name == "convert_element_type":
+            return "aten._to_copy"  # most decompositions hold casts, and a faulty cast is not their fault
         return self.origin if self.origin and self.op.namespace != "aten" else self.op.label
 
     @property
@@ -136,8 +138,10 @@ def run_node(node: Node, values: dict[int, Any], announce: Callable[[Node], None
     return call_as_graph_means(node.op, node.op.target, args, kwargs)
 
 
-def call_as_graph_means(op: Op, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Final graphs use two things that eager refuses: overlapping copies, and the results of foreach updates."""
+def call_as_graph_means(
+    op: Op, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Final graphs use two things that eager lacks: overlapping copies, and results of foreach updates."""
     if op.name == "copy_" and args[0].untyped_storage() is args[1].untyped_storage():
         args = (args[0], args[1].clone(), *args[2:])
     result = function(*args, **kwargs)

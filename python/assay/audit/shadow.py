@@ -47,13 +47,17 @@ def _tensors_in(tree: Any) -> list[torch.Tensor]:
 
 
 def _whole_storage(tensor: torch.Tensor) -> torch.Tensor:
-    real = torch.view_as_real(tensor.conj() if tensor.is_conj() else tensor) if tensor.is_complex() else tensor
+    real = (
+        torch.view_as_real(tensor.conj() if tensor.is_conj() else tensor) if tensor.is_complex() else tensor
+    )
     return real.as_strided((real.untyped_storage().nbytes() // real.element_size(),), (1,), 0)
 
 
 def _view_like(flat: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
     if tensor.is_complex():
-        view = torch.view_as_complex(flat.view(-1, 2)).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+        view = torch.view_as_complex(flat.view(-1, 2)).as_strided(
+            tensor.shape, tensor.stride(), tensor.storage_offset()
+        )
         return view.conj() if tensor.is_conj() else view
     view = flat.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
     return -view if tensor.is_neg() else view
@@ -68,7 +72,12 @@ class _Call:
 
 class Shadow(Watcher):
     def __init__(
-        self, oracle: Oracle, lane: _native.Lane, *, execute: Execute = execute_plainly, tracer: Tracer | None = None
+        self,
+        oracle: Oracle,
+        lane: _native.Lane,
+        *,
+        execute: Execute = execute_plainly,
+        tracer: Tracer | None = None,
     ) -> None:
         super().__init__()
         self._oracle = oracle
@@ -120,8 +129,12 @@ class Shadow(Watcher):
     def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if op.is_view or op.is_allocator:
             result = self._execute(op, args, kwargs)
+            if self.tracer and op.is_view:
+                self.tracer.record_view(op)
             if (op.is_allocator or op.name == "lift_fresh") and has_plain_storage(result):
-                self._shades[result.untyped_storage()] = Shade(unwritten=op.is_allocator, constant=not op.is_allocator)
+                self._shades[result.untyped_storage()] = Shade(
+                    unwritten=op.is_allocator, constant=not op.is_allocator
+                )
             return result
         call = _Call(_tensors_in((args, kwargs)), op.written(args, kwargs))
         if not all(map(has_plain_storage, call.inputs)) or op.is_higher_order:
@@ -143,7 +156,9 @@ class Shadow(Watcher):
                 self._take_real([*outputs, *call.written], str(error))
         return result
 
-    def _follow(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], call: _Call, result: Any) -> None:
+    def _follow(
+        self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any], call: _Call, result: Any
+    ) -> None:
         results = list(flatten(result))
         outputs = _tensors_in(results)
         if is_pure_draw(op):
@@ -157,7 +172,7 @@ class Shadow(Watcher):
         if doubt := self._doubt(read, call.written):
             raise NoReference(doubt)
         drawn = tuple(results[i] for i in drawn_results(op))
-        if drawn and op.bind(args, kwargs).get("dropout_p", True):
+        if drawn and op.is_random and op.bind(args, kwargs).get("dropout_p", True):
             self.draws.append(fingerprint(drawn[-1]))
         shades = [self._shades.get(tensor.untyped_storage()) for tensor in read]
         constant = all(shade and (shade.constant or shade.unwritten) for shade in shades)
@@ -168,7 +183,11 @@ class Shadow(Watcher):
 
         dtypes = tuple(value.dtype if isinstance(value, torch.Tensor) else None for value in results)
         node = Node(0, op, args, kwargs, dtypes, draws=drawn)  # type: ignore[arg-type]
-        site = None if self._runner.exact else site_of(node, [(t, t.dtype) for t in call.inputs], outputs, constant)
+        site = (
+            None
+            if self._runner.exact
+            else site_of(node, [(t, t.dtype) for t in call.inputs], outputs, constant)
+        )
         values = list(flatten(self._runner.apply(node, fetch, site)))
         changed = list(call.written)
         held = {tensor.untyped_storage() for tensor in call.inputs}
@@ -192,8 +211,12 @@ class Shadow(Watcher):
         storage = value.untyped_storage()
         dtype = real.dtype.to_real()
         length = real.untyped_storage().nbytes() // dtype.itemsize
-        is_alike = value.stride() == real.stride() and value.dtype == wide(real.dtype) and not real.is_complex()
-        is_own = not any(shade and shade.lane is not None and shade.lane.untyped_storage() is storage for shade in shades)
+        is_alike = (
+            value.stride() == real.stride() and value.dtype == wide(real.dtype) and not real.is_complex()
+        )
+        is_own = not any(
+            shade and shade.lane is not None and shade.lane.untyped_storage() is storage for shade in shades
+        )
         if is_alike and is_own and length == real.numel() and storage.nbytes() == value.nbytes:
             flat = value.as_strided((length,), (1,))
         else:
@@ -206,7 +229,12 @@ class Shadow(Watcher):
     def _take_real(self, tensors: list[torch.Tensor], unknown: str) -> None:
         for tensor in filter(has_plain_storage, tensors):
             shade = self._shades.get(tensor.untyped_storage())
-            if unknown or shade is None or shade.lane is None or tensor.nbytes == tensor.untyped_storage().nbytes():
+            if (
+                unknown
+                or shade is None
+                or shade.lane is None
+                or tensor.nbytes == tensor.untyped_storage().nbytes()
+            ):
                 self._shades[tensor.untyped_storage()] = Shade(unknown=unknown)
             else:
                 self._lane_of(tensor, keep=True).copy_(tensor)

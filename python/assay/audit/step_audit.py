@@ -4,7 +4,9 @@ from dataclasses import replace
 
 import torch
 
+from assay import _native
 from assay.adapter.compiler import Compiler
+from assay.adapter.numerics import allows_tf32
 from assay.adapter.ops import has_plain_storage
 from assay.adapter.wrappers import Listener
 from assay.audit.casebook import Casebook
@@ -42,6 +44,10 @@ class StepAudit:
         oracle, book, compiler = self._oracle, self._book, self._compiler
         with book.phase("eager"):
             eager = self._first_eager()
+        if self.step.key["device"].startswith("cuda") and allows_tf32():
+            oracle.hardware = _native.Hardware(
+                tensor_cores=True, tf32=True
+            )  # the model's own code may ask for it
         with book.phase("audit"):
             exact = self._audit_eager(eager)
         if compiler is None:
@@ -161,7 +167,7 @@ class StepAudit:
         kernels, graphs = KernelsCheck(oracle, book), GraphsCheck(oracle, book, self.step)
         wants_kernels = "kernels" in self._checks
         compiler.on_region = graphs.record if wants_kernels and not compiler.is_probed else None
-        if not compiler.regions and torch.cuda.is_initialized():
+        if torch.cuda.is_initialized():
             torch.cuda.empty_cache()  # other cases can use the memory while this one compiles
         with book.phase("compile"):
             first = execute(kernels if wants_kernels else lambda lowered, call, args: call(args))

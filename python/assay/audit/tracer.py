@@ -13,7 +13,7 @@ _GOLDEN_RATIO = 0.6180339887498949
 
 
 def fingerprint(tensor: torch.Tensor) -> torch.Tensor:
-    """A checksum that depends on the order of the elements but not on their layout, and their total magnitude."""
+    """A checksum that depends on the elements' order but not on their layout, and their total magnitude."""
     if tensor.device.type not in ("cpu", "cuda"):
         tensor = tensor.cpu()
     if tensor.is_complex():
@@ -21,7 +21,9 @@ def fingerprint(tensor: torch.Tensor) -> torch.Tensor:
     values = tensor.double().flatten()
     # Negative zero, NaN and infinity each count as a value of their own.
     values = torch.where((values == 0) & values.signbit(), -1e-3, values).nan_to_num_(3, 5, -5)
-    weights = torch.arange(values.numel(), dtype=torch.float64, device=values.device).mul_(_GOLDEN_RATIO).frac_()
+    weights = (
+        torch.arange(values.numel(), dtype=torch.float64, device=values.device).mul_(_GOLDEN_RATIO).frac_()
+    )
     return torch.stack([values @ weights, values.abs().sum()])
 
 
@@ -33,15 +35,23 @@ class Tracer:
     def __init__(self, locator: Locator) -> None:
         self._locator = locator
         self._values: list[tuple[str, list[int], int, torch.Tensor]] = []
+        self._views: list[str] = []
         self.places: list[tuple[Place, bool]] = []
 
-    def record(self, op: Op, parents: list[int], lane: torch.Tensor) -> int:
+    def _label(self, op: Op) -> str:
         node = self._locator.node
-        label = node.origin or node.label if node else op.label
-        self._values.append((label, parents, lane.numel(), fingerprint(lane)))
+        return node.origin or node.label if node else op.label
+
+    def record_view(self, op: Op) -> None:
+        self._views.append(self._label(op))
+
+    def record(self, op: Op, parents: list[int], lane: torch.Tensor) -> int:
+        self._values.append((self._label(op), parents, lane.numel(), fingerprint(lane)))
         self.places.append(self._locator.here())
         return len(self._values) - 1
 
     def trace(self, suspects: Sequence[int]) -> _native.Trace:
-        values = [_native.TracedValue(op, parents, size, *sums.tolist()) for op, parents, size, sums in self._values]
-        return _native.Trace(values, [suspect for suspect in suspects if suspect >= 0])
+        values = [
+            _native.TracedValue(op, parents, size, *sums.tolist()) for op, parents, size, sums in self._values
+        ]
+        return _native.Trace(values, [suspect for suspect in suspects if suspect >= 0], self._views)

@@ -15,7 +15,7 @@ import torch
 from safetensors.torch import save_file
 
 from assay import _native
-from assay.audit.numerics import numerics_for
+from assay.adapter.numerics import numerics_for
 from assay.repro.candidate import Failure
 from assay.repro.judge import Judge
 from assay.repro.origins import Origins
@@ -120,5 +120,5 @@ class _Search:
 
 def search(request: dict[str, Any]) -> None:
     torch.empty(0, device=request["key"]["device"])  # says so if this machine has none
-    with numerics_for(request["settings"]):
+    with numerics_for(torch.device(request["key"]["device"]), request["settings"]):
         _Search(request).run()

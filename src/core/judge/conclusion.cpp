@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <set>
+#include <span>
 #include <tuple>
 
 #include "core/judge/divergence.h"
@@ -23,8 +24,7 @@ double intricacy(const std::string& op) {
 
 // How suspicious each op is: it occurs in the wrong kernels, seldom in sound ones, and its gain fits the
 // error.
-std::map<std::string, double> rate_ops(const std::vector<Sighting>& sightings,
-                                       const std::vector<Call>& calls) {
+std::map<std::string, double> rate_ops(std::span<const Sighting> sightings, const std::vector<Call>& calls) {
   constexpr double kWithoutFit = 0.5;
   struct Tally {
     double wrong = 0;
@@ -49,15 +49,17 @@ std::map<std::string, double> rate_ops(const std::vector<Sighting>& sightings,
   }
   std::map<std::string, double> ratings;
   for (const auto& [op, tally] : tallies) {
-    const double overlap = tally.wrong / std::sqrt(tally.wrong + tally.sound);
+    // Squared, because one fault that explains every kernel is likelier than two that explain some each.
+    const double overlap = tally.wrong * tally.wrong / std::sqrt(tally.wrong + tally.sound);
     ratings[op] = overlap * intricacy(op) * (kWithoutFit + tally.fit / std::max(tally.fitted, 1.0));
   }
   return ratings;
 }
 
 void name_ops(Sighting& sighting, const std::map<std::string, double>& ratings) {
-  std::ranges::stable_sort(sighting.candidates, std::greater<>(),
-                           [&ratings](const Candidate& candidate) { return ratings.at(candidate.op); });
+  std::ranges::sort(sighting.candidates, {}, [&ratings](const Candidate& candidate) {
+    return std::pair(-ratings.at(candidate.op), std::string_view(candidate.op));
+  });
   Finding& finding = sighting.finding;
   const auto add = [&finding](const std::string& op) {
     if (!op.empty() && finding.ops.size() < kMaxCulprits &&
@@ -71,6 +73,21 @@ void name_ops(Sighting& sighting, const std::map<std::string, double>& ratings) 
     add(candidate.origin);
     finding.module = candidate.module;
     finding.source = candidate.source;
+  }
+}
+
+// Gives the most suspicious op every kernel that holds it, then starts again with the rest.
+void name_culprits(std::vector<Sighting>& sightings, const std::vector<Call>& calls) {
+  auto rest = sightings.begin();
+  while (true) {
+    const std::map<std::string, double> ratings = rate_ops({rest, sightings.end()}, calls);
+    if (ratings.empty()) return;
+    const std::string& culprit =
+        std::ranges::max_element(ratings, {}, [](const auto& entry) { return entry.second; })->first;
+    const auto explained = std::stable_partition(rest, sightings.end(), [&culprit](const Sighting& sighting) {
+      return std::ranges::find(sighting.candidates, culprit, &Candidate::op) != sighting.candidates.end();
+    });
+    for (; rest != explained; ++rest) name_ops(*rest, ratings);
   }
 }
 
@@ -128,8 +145,7 @@ bool is_enough(const Coverage& coverage) {
 }
 
 void conclude(std::vector<Sighting> sightings, CaseResult& result) {
-  const std::map<std::string, double> ratings = rate_ops(sightings, result.calls);
-  for (Sighting& sighting : sightings) name_ops(sighting, ratings);
+  name_culprits(sightings, result.calls);
   result.findings = merge_by_culprit(std::move(sightings));
   if (!result.findings.empty() && result.findings.front().grade == Grade::kWrong) {
     // A crash that followed is kept in `error`; the wrong numbers are the surer fact.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <optional>
 
 namespace assay::judge {
 namespace {
@@ -55,6 +56,14 @@ Frontier find_frontier(const Trace& trace, const Trace& other) {
   return frontier;
 }
 
+std::optional<std::string> rewritten_view(const Trace& before, const Trace& after) {
+  std::map<std::string, int> added;
+  for (const std::string& view : before.views) --added[view];
+  for (const std::string& view : after.views) ++added[view];
+  const auto found = std::ranges::find_if(added, [](const auto& entry) { return entry.second != 0; });
+  return found == added.end() ? std::nullopt : std::optional(found->first);
+}
+
 }  // namespace
 
 std::vector<Culprit> find_divergence(const Trace& before, const Trace& after, bool one_pass) {
@@ -77,6 +86,14 @@ std::vector<Culprit> find_divergence(const Trace& before, const Trace& after, bo
   if (one_pass) {
     take(true, new_side.changed, 1, true);
     take(false, old_side.changed, 1, true);
+    if (culprits.empty() && !old_side.changed.empty()) {
+      if (auto view = rewritten_view(before, after))
+        culprits.push_back({*view, false, old_side.changed.front()});
+    }
+  } else if (!old_side.agreed.empty() && !new_side.changed.empty() &&
+             before.values[old_side.agreed.front()].op == after.values[new_side.changed.front()].op) {
+    // The op's decomposition reached the right value, and then went on to spoil it.
+    take(false, old_side.agreed, 1, false);
   }
   take(false, old_side.changed, 1, false);
   take(true, new_side.changed, 1, false);

@@ -18,13 +18,14 @@ struct TracedValue {
 
 struct Trace {
   std::vector<TracedValue> values;
-  std::vector<int> suspects;  // the values that became the differing results
+  std::vector<int> suspects;       // the values that became the differing results
+  std::vector<std::string> views;  // the view ops, which have no value of their own
 };
 
 struct Culprit {
   std::string op;
   bool after = false;  // which trace `value` is in
-  int value = 0;
+  int value = 0;       // for a view, the first value that it may have changed
 };
 
 inline constexpr std::size_t kMaxCulprits = 6;

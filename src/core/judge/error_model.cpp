@@ -57,6 +57,12 @@ DType simulated(const Lane& lane, DType dtype, bool constant) {
   return lane.arithmetic == Arithmetic::kFloat32 && is_narrow(dtype) && !constant ? DType::kFloat32 : dtype;
 }
 
+// Between two fp64 forms of a program nothing accumulates in float32: only constants were rounded, by
+// folding.
+bool only_folds(const Lane& lane, const Site& site) {
+  return lane.arithmetic == Arithmetic::kFloat32 && !site.constant;
+}
+
 Noise blank_noise(const Lane& lane, DType dtype, std::uint64_t draw) {
   constexpr std::uint64_t kOddMixer = 0x9e3779b97f4a7c15;
   return {.format = numeric::format_of(dtype),
@@ -99,13 +105,13 @@ std::optional<Noise> Lane::on_input(const Site& site, DType dtype, std::uint64_t
     noise.absolute = kTieBreakAtZero;
     return noise;
   }
+  if (only_folds(*this, site)) return std::nullopt;
   if (model.kind == OpKind::kFunction) noise.relative = kArgumentUnits * unit_of(dtype);
   if (model.accumulates()) noise.relative = (kArgumentUnits + std::sqrt(model.terms)) * unit_of(dtype);
   if (model.drifts)
     noise.relative += std::min(model.terms / kTermsPerDriftUnit, kMaxDriftUnits) * unit_of(dtype);
   if (model.kind == OpKind::kAttention) noise.ulps = 1;
-  if (multiplies_matrices(model) && hardware.tf32 && dtype == DType::kFloat32 &&
-      arithmetic != Arithmetic::kFloat32) {
+  if (multiplies_matrices(model) && hardware.tf32 && dtype == DType::kFloat32) {
     noise.relative += 2 * kTf32HalfUlp;
   }
 
@@ -127,7 +133,8 @@ std::optional<Noise> Lane::on_output(const Site& site, DType dtype, std::uint64_
   if (exact() || model.kind <= OpKind::kRanking) return std::nullopt;
   Noise noise = blank_noise(*this, simulated(*this, dtype, site.constant), draw);
   noise.ulps = 1;
-  noise.relative = result_bound(model, dtype, hardware);
+  noise.relative =
+      only_folds(*this, site) ? kRoundedUnits * unit_of(dtype) : result_bound(model, dtype, hardware);
   noise.absolute = model.cancels ? kCancellingUnits * unit_of(dtype) : 0;
   // Every fp64 value is exact in fp64, yet an fp64 program rounds too.
   noise.keep_exact = !model.cancels;

@@ -12,7 +12,7 @@ namespace assay::judge {
 
 enum class Arithmetic {
   kStandard,  // float32 inside every op, rounded once to the storage dtype
-  kFloat32,   // float32 throughout, but constants in their own dtype: what a rewrite may change
+  kFloat32,   // one float32 rounding an op, and constants in their own dtype: what a rewrite may change
   // The weaker arithmetics, which earn the grade `imprecise`.
   kStorageIntermediates,
   kFloat32Coordinates,

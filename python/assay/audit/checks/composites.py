@@ -11,6 +11,7 @@ from assay.audit.checks.ops import EagerCall, blame_eager
 from assay.audit.fragment import flatten
 from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle, is_inexact
+from assay.audit.references import is_defined
 
 
 class CompositesCheck(Watcher):
@@ -32,7 +33,11 @@ class CompositesCheck(Watcher):
             return op.target(*args, **kwargs)
         tensors = [leaf for leaf in flatten(args) if isinstance(leaf, torch.Tensor)]
         signature = (op, *((tensor.dtype, tensor.dim()) for tensor in tensors))
-        if op.is_view or signature in self._signatures or not any(is_inexact(tensor.dtype) for tensor in tensors):
+        if (
+            op.is_view
+            or signature in self._signatures
+            or not any(is_inexact(tensor.dtype) for tensor in tensors)
+        ):
             self._parts.append(op)
             return op.target(*args, **kwargs)
         self._signatures.add(signature)
@@ -48,7 +53,7 @@ class CompositesCheck(Watcher):
         return result
 
     def _is_on_its_own(self, parts: list[Op]) -> bool:
-        """Whether an error would be the recipe's: it has several steps, none random and none wrong."""
+        """Whether an error would be the recipe's: it has several steps, each well defined and sound."""
         blamed = {finding["ops"][0] for finding in self._book.wrong_ones(side="eager")}
         steps = [part for part in parts if part.name not in ("_to_copy", "clone", "to", "contiguous")]
-        return len(steps) > 1 and not any(part.is_random or part.label in blamed for part in parts)
+        return len(steps) > 1 and all(is_defined(part) and part.label not in blamed for part in parts)

@@ -30,9 +30,9 @@ class EagerCall:
         self._written = op.written(self._args, self._kwargs)
         self.overwritten = [self.inputs[ref.id] for ref in self._written]
         self.is_plain = all(map(has_plain_storage, self.inputs))
-        if self.is_plain:
-            for ref in self._written:
-                self.inputs[ref.id] = copy_of(self.inputs[ref.id])
+        if self.is_plain and self.overwritten:
+            doomed = {tensor.untyped_storage() for tensor in self.overwritten}
+            self.inputs = [copy_of(t) if t.untyped_storage() in doomed else t for t in self.inputs]
 
     def _refer(self, leaf: Any) -> Any:
         if not isinstance(leaf, torch.Tensor):
@@ -51,7 +51,8 @@ class EagerCall:
         judged = {
             Ref(id, i): value
             for i, value in enumerate(results)
-            if isinstance(value, torch.Tensor) and not any(value is tensor for tensor in self.overwritten)
+            if isinstance(value, torch.Tensor)
+            and not any(value is tensor for tensor in (*self.overwritten, *drawn))
         }
         judged.update(zip(self._written, self.overwritten, strict=True))
         if second_opinion:

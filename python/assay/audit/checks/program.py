@@ -87,7 +87,7 @@ class ProgramCheck:
         traced = run_lane(self._oracle, self._step, traced=True)
         assert traced.tracer
         suspects = [traced.lanes[name].writer] if name in traced.lanes else []
-        culprits = _native.find_divergence(traced.tracer.trace(suspects), _native.Trace([], []), False)
+        culprits = _native.find_divergence(traced.tracer.trace(suspects), _native.Trace([], [], []), False)
         ops = [culprit.op for culprit in culprits]
         finding = self._book.sight(verdict, defendant, Place(), side="compiled", stage="program", ops=ops)
         finding["reason"] = f"in {name}, {finding['reason']}"

@@ -12,6 +12,7 @@ __all__ = [
     "Context",
     "NoReference",
     "drawn_results",
+    "is_defined",
     "is_pure_draw",
     "reference_for",
     "second_opinion_for",
@@ -19,12 +20,17 @@ __all__ = [
 ]
 
 _REFERENCES = {**library.REFERENCES, **attention.REFERENCES, **recurrent.REFERENCES}
-_DRAWN_RESULTS = {"native_dropout": (1,), **attention.DRAWN_RESULTS}
+_DRAWN_RESULTS = {"native_dropout": (1,), "_ctc_loss": (1,), **attention.DRAWN_RESULTS}
 
 
 def drawn_results(op: Op) -> tuple[int, ...]:
-    """Which results of a partly random op are its draws, which its reference takes as they were observed."""
+    """Which results are taken as they were observed: random draws, and scratch space that is left partly unset."""
     return _DRAWN_RESULTS.get(op.name, ())
+
+
+def is_defined(op: Op) -> bool:
+    """Whether the op has one right answer."""
+    return not op.is_random and op.name not in library.UNDEFINED
 
 
 def is_pure_draw(op: Op) -> bool:

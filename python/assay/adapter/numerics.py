@@ -1,0 +1,42 @@
+"""The global settings under which a case runs. All are restored afterwards."""
+
+import random
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+
+def _set(owner: Any, name: str, value: Any) -> None:
+    # PyTorch's own test suite freezes these flags.
+    with torch.backends.__allow_nonbracketed_mutation():
+        setattr(owner, name, value)
+
+
+def allows_tf32() -> bool:
+    return "tf32" in (torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision)
+
+
+@contextmanager
+def numerics_for(device: torch.device, settings: dict[str, Any]) -> Iterator[None]:
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    flags = [(matmul, "allow_tf32", settings["tf32"]), (cudnn, "allow_tf32", settings["tf32"])]
+    flags += [(cudnn, "benchmark", False), (cudnn, "deterministic", True)]
+    with ExitStack() as stack:
+        for owner, name, value in flags if device.type == "cuda" else ():
+            if getattr(owner, name) != value:
+                stack.callback(_set, owner, name, getattr(owner, name))
+                _set(owner, name, value)
+        if settings["loss"] == "upstream" and not torch.are_deterministic_algorithms_enabled():
+            stack.callback(torch.use_deterministic_algorithms, False)
+            torch.use_deterministic_algorithms(True, warn_only=True)
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())
+        stack.enter_context(
+            torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else [])
+        )
+        # A backward on a thread of its own would escape the compiler's settings, which are local to a thread.
+        stack.enter_context(torch.autograd.set_multithreading_enabled(False))
+        yield
