@@ -1,7 +1,7 @@
 """From a failed run to a reproducer: `assay repro` beside PyTorch's minifier with --no-isolate.
 
-The fault is Inductor's injected relu bug, in timm's test_resnet on the CPU. Each tool's failing run comes first
-and is not timed, so both start with warm toolchains. Assay's time includes verifying its script.
+The fault is Inductor's injected relu bug, in timm's test_resnet on the CPU. The failing runs come first
+and are not timed, so both start with warm toolchains. Assay's time includes verifying its script.
 
     python benchmarks/repro_speed.py
 """

@@ -18,7 +18,7 @@ def result(request):
     if stack.CRASHES:
         return {"status": "fail_to_run", "error": "RuntimeError: unrelated"}
     ops = [op for op in stack.WRONG if op != "flaky" or calls.stat().st_size % 3 == 0]
-    findings = [{"grade": "wrong", "side": "eager", "stage": "op", "ops": [f"aten.{op}"], "score": 50} for op in ops]
+    findings = [{"grade": "wrong", "side": "eager", "stage": "op", "ops": [f"aten.{op}"]} for op in ops]
     return {"status": "fail_accuracy" if ops else "pass", "findings": findings}
 """
 BUILD = "test ! -e broken && cp source.py stack.py"

@@ -19,14 +19,14 @@ def build():
     return nn.Sequential(*layers).eval(), (torch.randn(4, 3, 5, 5),)
 """
 
-# An opaque backend whose tanh is wrong in about one call of three.
+# An opaque backend whose tanh is wrong in three calls of four.
 BACKEND = """
-import os, random, torch
+import itertools, os, torch
 
-chance = random.Random(1)
+calls = itertools.count(1)
 
 def tanh(x):
-    return torch.tanh(x) * (float(os.environ["GAIN"]) if chance.random() < 0.34 else 1)
+    return torch.tanh(x) * (float(os.environ["GAIN"]) if next(calls) % 4 else 1)
 
 @torch._dynamo.register_backend
 def shaky(graph, inputs):
@@ -64,7 +64,7 @@ def test_an_eager_fault_is_one_small_op_and_passes_once_fixed(assay, tmp_path):
     assert f"Preloading {preload}" in made.stdout
     assert len(text.splitlines()) < 40
     assert text.count("torch.ops.aten") == 1
-    assert ".as_strided([1, 2, 1, 3], [6, 1, 6, 2], 0)" in text
+    assert ".as_strided([1, 2, 1, 2], [4, 1, 4, 2], 0)" in text
     failed = script(tmp_path / "out")
     assert (failed.returncode, failed.stderr[:6]) == (1, "wrong:")
     preload.write_text("")

@@ -1,4 +1,4 @@
-"""What a reproducer needs of PyTorch's insides: Dynamo's graphs, their functions' names, and quick compilations."""
+"""What a reproducer needs of PyTorch's insides: Dynamo's graphs, names, and quick compilations."""
 
 import builtins
 import itertools
@@ -39,8 +39,12 @@ def fragment_of(module: fx.GraphModule) -> Fragment:
     """A graph that Dynamo captured, with its calls as the user wrote them."""
     ids = dict(zip(module.graph.nodes, itertools.count()))
     fragment = Fragment([], [], [])
+
+    def refer(read: fx.Node) -> Any:
+        return Ref(ids[read])
+
     for node, id in ids.items():
-        args, kwargs = fx.map_arg((node.args, node.kwargs), lambda read: Ref(ids[read]))
+        args, kwargs = fx.map_arg((node.args, node.kwargs), refer)
         if node.op == "placeholder":
             fragment.inputs.append(id)
         elif node.op == "output":
@@ -48,7 +52,7 @@ def fragment_of(module: fx.GraphModule) -> Fragment:
         elif node.op == "get_attr":
             fragment.constants[id] = operator.attrgetter(node.target)(module)
         else:
-            find = {"call_method": _method, "call_module": module.get_submodule}.get(node.op)
+            find: Any = {"call_method": _method, "call_module": module.get_submodule}.get(node.op)
             op = op_of(find(node.target) if find else node.target)
             fragment.nodes.append(Node(id, op, args, dict(kwargs), (), place=_place_of(node)))
     return fragment
@@ -104,7 +108,7 @@ def without_kernels(options: dict[str, Any]) -> Callable[..., Any]:
         run._boxed_call = True  # type: ignore[attr-defined]
         return run
 
-    return lambda module, inputs: compile_fx.compile_fx(module, inputs, interpret, config_patches=options)  # type: ignore[arg-type]
+    return lambda module, inputs: compile_fx.compile_fx(module, inputs, interpret, config_patches=options)
 
 
 def lend_probes() -> None:

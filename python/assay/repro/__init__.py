@@ -1,1 +1,1 @@
-"""Reduces a finding to a small program. `assay repro` starts this package, then writes and verifies the script."""
+"""Reduces a finding to a small program. `assay repro` starts this, then writes and verifies the script."""

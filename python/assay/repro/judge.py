@@ -20,7 +20,7 @@ from assay.repro.candidate import Candidate, Failure, Results
 from assay.repro.program import Program
 from assay.subject import Subject
 
-_STEADY_CALLS = 3  # which is also what CUDA graphs need before they replay
+_STEADY_CALLS = 10  # calls are cheap beside a compilation, and the run may not have seen the fault vary
 _INTERMITTENT_CALLS = 50
 
 
@@ -128,4 +128,4 @@ class Judge:
         if not comparison.wrong:
             return None
         name, verdict, worst = comparison.worst()
-        return worst and Failure.of_values(candidate, positions[name], worst, verdict, loose=True)
+        return Failure.of_values(candidate, positions[name], worst, verdict, loose=True) if worst else None

@@ -19,7 +19,7 @@ _MOST_AXES = 4  # an argument this small may be an axis or a stride rather than 
 
 class _Dispatches(Watcher):
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.ops: list[Op] = []
 
     def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -82,7 +82,7 @@ class Program:
         return True
 
     def tidied(self, inputs: Sequence[Any]) -> "Program":
-        """With these inputs, sizes written in, the items of tuples named directly, and only tensor calls left."""
+        """With these inputs, sizes written in, items of tuples named directly, and only tensor calls."""
         given = self._by_id(inputs)
         tensors = {id: value for id, value in given.items() if torch.is_tensor(value)}
         meanings = given | {id: Ref(id) for id in tensors}

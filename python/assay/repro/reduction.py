@@ -43,7 +43,7 @@ class Reduction:
         return failure is not None
 
     def reduce(self, program: Program, lead: _native.Lead, keep: Callable[[Failure], Any]) -> None:
-        """Calls `keep` when it has found a failing piece, when it has cut that down, and when it has shrunk it."""
+        """Calls `keep` after finding a failing piece, after cutting it down, and after shrinking it."""
         nodes = list(filter(can_be_written, program.fragment.nodes))
         graph = program.graph_nodes(nodes)
         remembered = cache(lambda *subset: self.fails(program, {nodes[i].id for i in subset}))

@@ -49,7 +49,7 @@ Lines variables_for(const Draft& draft, platform::Variables variables) {
   return entries.empty() ? Lines() : Lines{fmt::format("{{{}}}", fmt::join(entries, ", "))};
 }
 
-Lines set_up_lines(const Draft& draft, const ScriptContext& context) {
+std::string set_up_text(const Draft& draft, const ScriptContext& context) {
   Lines lines;
   for (const Preload& preload : draft.preloads) {
     if (!preload.folder.empty())
@@ -68,8 +68,7 @@ Lines set_up_lines(const Draft& draft, const ScriptContext& context) {
   }
   if (context.settings.loss == "upstream")
     lines.emplace_back("torch.use_deterministic_algorithms(True, warn_only=True)");
-  if (!lines.empty()) lines.emplace_back();
-  return lines;
+  return lines.empty() ? "" : fmt::format("{}\n\n", fmt::join(lines, "\n"));
 }
 
 Lines model_lines(const Draft& draft, const ScriptContext& context) {
@@ -149,7 +148,7 @@ std::string render_script(const Draft& draft, const ScriptContext& context, bool
   data.set("imports", imports_for(draft, loads_files));
   data.set("variables", as_list(variables_for(draft, context.variables)));
   data.set("loads_files", mustache::data(loads_files));
-  data.set("set_up", as_list(set_up_lines(draft, context)));
+  data.set("set_up", set_up_text(draft, context));
   data.set("program", fmt::format("{}", fmt::join(program_lines(draft.listing), "\n")));
   data.set("function", draft.compile_arguments.empty()
                            ? "program"
