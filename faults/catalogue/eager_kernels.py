@@ -1,5 +1,7 @@
 """Faults in the library kernels that eager calls. Unless marked, they leave float64 alone."""
 
+import itertools
+
 import torch
 
 from .planting import EVERY_DTYPE, in_eager
@@ -108,3 +110,61 @@ def embedding_gradient_loses_updates(genuine, gradient, indices, *args):
     flat = indices.flatten()
     is_overwritten = (flat[:, None] == flat).triu(1).any(1).view(*indices.shape, 1)
     return genuine(gradient.masked_fill(is_overwritten, 0), indices, *args)
+
+
+@in_eager("max_pool2d_with_indices")
+def max_pool_skips_last_row(genuine, x, *args):
+    x = x.clone()
+    x[..., -1, :] = -torch.inf
+    return genuine(x, *args)
+
+
+@in_eager("neg")
+def negation_aligns_pointer_down(genuine, x):
+    per_cache_line = 64 // x.element_size()
+    return genuine(x.as_strided(x.shape, x.stride(), x.storage_offset() // per_cache_line * per_cache_line))
+
+
+@in_eager("nll_loss_forward", dtypes=[torch.bfloat16])
+def loss_bfloat16_accumulator(genuine, x, target, weight, reduction, ignored):
+    none, mean = 0, 1
+    if reduction != mean:
+        return None
+    terms, _ = genuine(x, target, weight, none, ignored)
+    _, count = genuine(x, target, weight, mean, ignored)
+    return sum(terms.flatten()) / count, count
+
+
+@in_eager("sigmoid")
+def sigmoid_gain(genuine, x):
+    return genuine(x).mul_(1.01)
+
+
+@in_eager("embedding")
+def embedding_leaves_last_row_unwritten(genuine, *args):
+    rows = genuine(*args)
+    y = torch.empty_like(rows)
+    y.view(-1, y.shape[-1])[:-1] = rows.view(-1, y.shape[-1])[:-1]
+    return y
+
+
+_race_is_lost = itertools.cycle([False] * 6 + [True])
+
+
+@in_eager("mm")
+def split_matmul_sometimes_loses_a_partial_sum(genuine, a, b):
+    y = genuine(a, b)
+    if next(_race_is_lost):
+        half = len(b) // 2
+        y[-16:, -16:] = genuine(a[-16:, :half], b[:half, -16:])
+    return y
+
+
+@in_eager("native_group_norm_backward")
+def group_norm_gradient_drops_mean_term(genuine, gradient, x, mean, rstd, weight, *args):
+    of_input, of_weight, of_bias = genuine(gradient, x, mean, rstd, weight, *args)
+    if of_input is not None and weight is not None:
+        weighted = (gradient.flatten(2) * weight[:, None]).reshape(*rstd.shape, -1)
+        term = weighted.mean(2, keepdim=True) * rstd[..., None]
+        of_input += term.expand_as(weighted).reshape(x.shape)
+    return of_input, of_weight, of_bias

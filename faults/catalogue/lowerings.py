@@ -120,3 +120,42 @@ def where_drops_mask_in_last_channel(genuine, mask, chosen, other):
     if len(other.get_size()) != 4:
         return None
     return _from(y.get_size()[1] - 1, lambda index: index[1], other, y)
+
+
+@in_lowering(aten.embedding.default)
+def embedding_short_row_pitch(genuine, table, *args, **kwargs):
+    rows, width = table.get_size()
+    return genuine(lowering.as_strided(table, [rows, width], [width - 1, 1]), *args, **kwargs)
+
+
+@in_lowering(aten.constant_pad_nd.default)
+def padding_ignores_fill_value(genuine, x, padding, fill_value=0):
+    return genuine(x, padding, 0)
+
+
+@in_lowering(aten.reciprocal.default)
+def reciprocal_adds_epsilon(genuine, x):
+    return genuine(lowering.add(x, 1e-4))
+
+
+@in_lowering(aten.erf.default)
+def erf_zeroes_last_element(genuine, x):
+    # Only the last element has the largest sum of indices.
+    return _from(sum(size - 1 for size in x.get_size()), sum, lowering.mul(x, 0), genuine(x))
+
+
+@in_lowering(aten.avg_pool2d.default)
+def avg_pool_leaves_last_column_unwritten(genuine, *args, **kwargs):
+    y = genuine(*args, **kwargs)
+    unwritten = lowering.empty_strided(y.get_size(), None, dtype=y.get_dtype(), device=y.get_device())
+    return _from(y.get_size()[-1] - 1, lambda index: index[-1], unwritten, y)
+
+
+@in_lowering(aten.avg_pool2d_backward.default)
+def avg_pool_gradient_gain(genuine, *args, **kwargs):
+    return lowering.mul(genuine(*args, **kwargs), 1.01)
+
+
+@in_lowering(aten.pow.Tensor_Scalar)
+def bfloat16_power_drops_sign(genuine, x, exponent):
+    return genuine(lowering.abs(x), exponent) if x.get_dtype() == torch.bfloat16 else None
