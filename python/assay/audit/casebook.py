@@ -48,6 +48,7 @@ class Casebook:
         self._coverage = {check: {"judged": 0, "total": 0} for check in checks}
         self._unchecked: Counter[tuple[str, str, str]] = Counter()
         self._calls: dict[tuple[Any, ...], dict[str, Any]] = {}
+        self._variations: dict[str, dict[str, None]] = {}
         self._positions: Counter[str] = Counter()
         self._sightings: list[dict[str, Any]] = []
         self._documented: dict[tuple[Any, ...], str] = {}
@@ -70,6 +71,10 @@ class Casebook:
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)
+
+    def varied(self, side: str, names: list[str]) -> None:
+        """Records that results differed between executions, in these ops or kernels."""
+        self._variations.setdefault(side, {}).update(dict.fromkeys(names))
 
     def count(self, check: str, judged: int, total: int) -> None:
         coverage = self._coverage.setdefault(check, {"judged": 0, "total": 0})
@@ -175,6 +180,10 @@ class Casebook:
         return folder.name
 
     def conclude(self) -> dict[str, Any]:
+        for side, names in self._variations.items():
+            if not self.wrong_ones():
+                where = f" in {', '.join(list(names)[:3])}" if names else ""
+                self.note(f"{side} results vary from run to run{where}, but stayed within rounding")
         draft = {
             **self.result,
             "notes": self.notes,

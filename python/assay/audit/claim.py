@@ -32,6 +32,15 @@ class Ruling:
         return self.verdict.outcome if self.verdict else "unchecked"
 
 
+def _unset_like(observed: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
+    """Memory that the program never sets may hold anything. The lane has NaN there."""
+    return (
+        observed.masked_fill(exact.isnan().to(observed.device), torch.nan)
+        if exact.is_floating_point()
+        else observed
+    )
+
+
 def _unchecked(error: Exception) -> Ruling:
     return Ruling(
         why_unchecked=str(error) if isinstance(error, NoReference) else f"the audit failed: {tolerate(error)}"
@@ -71,6 +80,8 @@ class Claim:
         ]
         if not pairs:
             raise NoReference("none of its results has an fp64 value")
+        if any(node.op.is_allocator for node in self.evaluation.fragment.nodes):
+            return [(i, _unset_like(observed, value), value) for i, observed, value in pairs]
         return pairs
 
     def screen(self, oracle: Oracle, scores: Scores) -> slice:

@@ -98,7 +98,12 @@ class KernelGraph:
         is_wrapped_draw = node.op.wraps_draw and not any(
             "attention" in str(argument) for argument in node.args
         )
-        if is_wrapped_draw or is_pure_draw(node.op) or (parent and parent.id in self.drawn):
+        if (
+            is_wrapped_draw
+            or node.op.is_allocator
+            or is_pure_draw(node.op)
+            or (parent and parent.id in self.drawn)
+        ):
             self.drawn.add(node.id)
         elif parent and node.args[1] in drawn_results(parent.op):
             self.drawn.add(node.id)

@@ -15,6 +15,7 @@ from assay.audit.oracle import Oracle, is_inexact, wide
 from assay.audit.references import NoReference, drawn_results, is_pure_draw
 from assay.audit.tracer import Tracer, fingerprint
 
+_FUNCTIONAL_WRITES = {"copy", "fill", "zero", "index_put", "index_copy"}
 Execute = Callable[[Op, tuple[Any, ...], dict[str, Any]], Any]
 
 
@@ -169,7 +170,9 @@ class Shadow(Watcher):
         read = [] if shape_only else call.inputs
         if not all(map(has_plain_storage, outputs)):
             raise NoReference(f"{op.label} gives a tensor that is not plain strided memory")
-        if doubt := self._doubt(read, call.written):
+        # Functional forms of in-place ops take the tensor that they overwrite first.
+        overwrites = op.name.endswith("scatter") or op.name in _FUNCTIONAL_WRITES
+        if doubt := self._doubt(read, call.written or read[:overwrites]):
             raise NoReference(doubt)
         drawn = tuple(results[i] for i in drawn_results(op))
         if drawn and op.is_random and op.bind(args, kwargs).get("dropout_p", True):

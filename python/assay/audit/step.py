@@ -10,8 +10,9 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from assay.adapter.ops import leaves_of, map_tensors, unwatched
+from assay.adapter.ops import leaves_of, unwatched
 from assay.audit.optimizers import adam_state, adam_step, sgd_step
+from assay.models.placement import map_tensors
 from assay.subject import Instance, Subject
 
 Results = dict[str, torch.Tensor]

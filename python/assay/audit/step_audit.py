@@ -14,7 +14,7 @@ from assay.audit.checks import races
 from assay.audit.checks.composites import CompositesCheck
 from assay.audit.checks.graphs import GraphsCheck
 from assay.audit.checks.kernels import KernelsCheck
-from assay.audit.checks.ops import OpsCheck
+from assay.audit.checks.ops import REPEATS, OpsCheck
 from assay.audit.checks.program import ProgramCheck
 from assay.audit.checks.rewrites import RewritesCheck
 from assay.audit.checks.upstream import apply_upstream_rule
@@ -52,28 +52,28 @@ class StepAudit:
             exact = self._audit_eager(eager)
         if compiler is None:
             return
-        compiled = self._audit_compiled(compiler)
+        executions = self._audit_compiled(compiler)
         if exact is None:
             return
         with book.phase("audit"):
             if applies_rule:
-                apply_upstream_rule(oracle, book, self.step, eager, compiled, exact, compiler.counters())
+                apply_upstream_rule(oracle, book, self.step, eager, executions[0], exact, compiler.counters())
             backstop = compiler.is_probed and book.covers("kernels") and "rewrites" in self._checks
-            wants_program = "program" in self._checks
-            program = wants_program and ProgramCheck(
-                oracle, book, self.step, exact, eager, compiled, backstop=backstop
-            )
-            del eager, compiled
+            program = None
+            if "program" in self._checks:
+                program = ProgramCheck(oracle, book, self.step, exact, eager, executions, backstop=backstop)
+            del eager, executions
             rewrites = RewritesCheck(oracle, book, self.step, compiler, exact)
             if "rewrites" in self._checks and not self.step.settings["export_mode"]:
                 rewrites.check()
-            if program:
+            if program is None:
+                return
+            if program.confirm():
                 # A pass that lowers precision changes nothing in fp64, but shows in the graphs' real results.
-                if program.confirm() and not (
-                    compiler.lowered and rewrites.locate(program.comparison, lambda run: run.real)
-                ):
+                is_located = compiler.lowered and rewrites.locate(program.comparison, lambda run: run.real)
+                if not is_located:
                     program.blame()
-                book.count("program", *program.judged("program"))
+            book.count("program", *program.judged("program"))
 
     def apply_rule_only(self) -> None:
         if self._compiler:
@@ -157,7 +157,8 @@ class StepAudit:
                 "ops", "composite ops as wholes", f"not under inference mode: {tolerate(error)}"
             )
 
-    def _audit_compiled(self, compiler: Compiler) -> Results:
+    def _audit_compiled(self, compiler: Compiler) -> list[Results]:
+        """The results of one execution, or of several if they vary and no kernel can answer for that."""
         oracle, book = self._oracle, self._book
 
         def execute(listener: Listener) -> Results:
@@ -177,6 +178,9 @@ class StepAudit:
             for _ in range(_CUDAGRAPH_RUNS if compiler.uses_cudagraphs else 1):
                 results = self._execute(compiler)
             is_varying = races.varies(first, results)
+            executions = [results]
+            if is_varying and not (compiler.is_probed and book.covers("kernels")):
+                executions += [first, *(self._execute(compiler) for _ in range(REPEATS - 2))]
             del first
             varying = (
                 races.find_varying_kernels(execute)
@@ -185,6 +189,6 @@ class StepAudit:
             )
             races.recount_kernels(oracle, book, kernels, varying, execute)
             graphs.judge()
-            if is_varying and not book.wrong_ones():
-                races.note_variation(book, "compiled", list(varying.values()))
-        return results
+            if is_varying:
+                book.varied("compiled", list(varying.values()))
+        return executions

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from assay.audit.oracle import dtype_name
+from assay.models.placement import Mover
 
 _WIDEST_VECTOR = 64
 Facts = tuple[torch.dtype, tuple[int, ...], tuple[int, ...], int]
@@ -28,15 +29,8 @@ def copies_of(values: list[Any]) -> list[Any]:
 
 
 def copies_keeping_aliases(values: list[Any]) -> list[Any]:
-    storages: dict[torch.UntypedStorage, torch.UntypedStorage] = {}
-
-    def copy(tensor: torch.Tensor) -> torch.Tensor:
-        storage = tensor.untyped_storage()
-        if storage not in storages:
-            storages[storage] = storage.clone()
-        return tensor.new_empty(0).set_(storages[storage], tensor.storage_offset(), tensor.shape, tensor.stride())
-
-    return [copy(value) if isinstance(value, torch.Tensor) else value for value in values]
+    copy = Mover(always_copy=True)
+    return [copy(value.detach()) if isinstance(value, torch.Tensor) else value for value in values]
 
 
 def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
@@ -46,7 +40,9 @@ def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
 def bits_of(tensor: torch.Tensor) -> torch.Tensor:
     if tensor.is_complex():
         tensor = torch.view_as_real(tensor.resolve_conj())
-    return tensor.view({1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()])
+    return tensor.view(
+        {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()]
+    )
 
 
 def facts_of(tensor: torch.Tensor) -> Facts:
@@ -56,7 +52,12 @@ def facts_of(tensor: torch.Tensor) -> Facts:
 
 def facts_as_json(facts: Facts) -> dict[str, Any]:
     dtype, shape, strides, alignment = facts
-    return {"dtype": dtype_name(dtype), "shape": list(shape), "strides": list(strides), "alignment": alignment}
+    return {
+        "dtype": dtype_name(dtype),
+        "shape": list(shape),
+        "strides": list(strides),
+        "alignment": alignment,
+    }
 
 
 def poison(tensor: torch.Tensor) -> torch.Tensor:

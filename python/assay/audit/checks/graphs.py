@@ -1,6 +1,7 @@
 """For a backend with no kernels to probe: each graph that Dynamo hands it, judged as a program of its own."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -12,8 +13,8 @@ from assay.audit.checks.program import ProgramCheck
 from assay.audit.oracle import Oracle
 from assay.audit.program_lanes import run_lane
 from assay.audit.step import Step
-from assay.audit.tensors import copies_keeping_aliases
 from assay.errors import tolerate
+from assay.models.placement import Mover, map_tensors
 from assay.subject import Instance, Subject
 
 
@@ -23,20 +24,23 @@ class _GraphCall(torch.nn.Module):
     def __init__(self, region: Region, args: tuple[Any, ...], device: str) -> None:
         super().__init__()
         self.region = region
-        self.needs_grad = [isinstance(x, torch.Tensor) and x.requires_grad for x in args]
         self.is_leaf = [not isinstance(x, torch.Tensor) or x.is_leaf for x in args]
         self.grad_enabled = torch.is_grad_enabled()
-        self.autocast = (device, torch.get_autocast_dtype(device), torch.is_autocast_enabled(device))
+        self.autocast = (
+            (device, torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else None
+        )
         with unwatched(), torch.no_grad():
-            self.args = copies_keeping_aliases(list(args))
+            self.args = map_tensors(Mover(always_copy=True), args)
 
     def instance(self, seed: int) -> Instance:
-        args = zip(copies_keeping_aliases(self.args), self.needs_grad, strict=True)
-        return Instance(self, tuple(x.requires_grad_() if needs else x for x, needs in args), {})
+        return Instance(self, map_tensors(Mover(always_copy=True), self.args), {})
 
     def replay(self, graph: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any) -> Any:
-            with torch.set_grad_enabled(self.grad_enabled), torch.autocast(*self.autocast):
+            with (
+                torch.set_grad_enabled(self.grad_enabled),
+                torch.autocast(*self.autocast) if self.autocast else nullcontext(),
+            ):
                 # A graph may overwrite an intermediate value, which autograd would refuse for a leaf.
                 return graph(*(x if leaf else x.clone() for x, leaf in zip(args, self.is_leaf, strict=True)))
 
@@ -69,10 +73,11 @@ class GraphsCheck:
 
     def _judge(self, call: _GraphCall) -> tuple[int, int]:
         settings = self._step.settings | {"iterations": 1, "optimizer": "", "loss": "cotangent"}
-        step = Step(Subject(call.instance, torch.mean), self._step.key, settings, self._step.seed, False)
+        key = self._step.key | {"dtype": "as_built"}  # the call brings its own autocast
+        step = Step(Subject(call.instance, torch.mean), key, settings, self._step.seed, False)
         exact = run_lane(self._oracle, step)
         compiled = step.run(step.prepare(), lambda function, instance: call.replay(call.region.compiled))
-        check = ProgramCheck(self._oracle, self._book, step, exact, exact.real, compiled, backstop=False)
+        check = ProgramCheck(self._oracle, self._book, step, exact, exact.real, [compiled], backstop=False)
         if check.confirm():
             check.blame()
         return check.judged("kernels")

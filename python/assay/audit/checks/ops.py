@@ -55,7 +55,7 @@ class EagerCall:
             and not any(value is tensor for tensor in (*self.overwritten, *drawn))
         }
         judged.update(zip(self._written, self.overwritten, strict=True))
-        if second_opinion:
+        if second_opinion and any(is_inexact(value.dtype) for value in judged.values()):
             # Which of two tied elements an index names is the kernel's own choice.
             judged = {ref: value for ref, value in judged.items() if is_inexact(value.dtype)}
         if not judged:
@@ -114,7 +114,7 @@ class OpsCheck(Watcher):
             leaf for leaf in (*node.args, *node.kwargs.values()) if isinstance(leaf, bool | str | None)
         )
         signature = (call.op, layouts, flags)
-        if signature in self._oracle.seconded or not any(is_inexact(tensor.dtype) for tensor in call.inputs):
+        if signature in self._oracle.seconded or not call.inputs:
             return
         self._oracle.seconded.add(signature)
         if call.op in self._oracle.distrusted or not second_opinion_for(call.op, not self._oracle.on_cpu):

@@ -19,7 +19,7 @@ class ProgramCheck:
         step: Step,
         exact: LaneRun,
         eager: Results,
-        compiled: Results,
+        executions: list[Results],
         *,
         backstop: bool,
     ) -> None:
@@ -33,17 +33,26 @@ class ProgramCheck:
             is_narrow(tensor.dtype) for tensor in eager.values()
         )
         scope = _native.Scope.BACKSTOP if backstop else _native.Scope.PROGRAM
-        self.comparison = Comparison(oracle, step, oracle.charge(scope, _native.OpModel(), narrow))
         self._names = [name for name, lane in exact.lanes.items() if lane.is_computed or lane.unknown]
-        known = [name for name, lane in exact.lanes.items() if not lane.unknown]
-        shared = [name for name in known if name in compiled and compiled[name].dtype == eager[name].dtype]
-        self.comparison.wrong |= {name: _native.dtype_verdict() for name in known if name not in shared}
         # Eager widens an envelope only where its own ops were judged sound.
         trusted = book.covers("ops") and not book.wrong_ones(side="eager")
-        self.comparison.screen(
-            {name: partial(self._defendant, name, compiled, eager, trusted) for name in shared}
+        screened = [
+            self._screen(oracle.charge(scope, _native.OpModel(), narrow), compiled, eager, trusted)
+            for compiled in executions
+        ]
+        self.comparison = max(
+            screened, key=lambda comparison: len(comparison.defendants) + len(comparison.wrong)
         )
         self._eager = {name: eager[name] for name in self.comparison.defendants}
+        self._executions = executions if len(executions) > 1 else []
+
+    def _screen(self, charge: _native.Charge, compiled: Results, eager: Results, trusted: bool) -> Comparison:
+        comparison = Comparison(self._oracle, self._step, charge)
+        known = [name for name, lane in self._exact.lanes.items() if not lane.unknown]
+        shared = [name for name in known if name in compiled and compiled[name].dtype == eager[name].dtype]
+        comparison.wrong |= {name: _native.dtype_verdict() for name in known if name not in shared}
+        comparison.screen({name: partial(self._defendant, name, compiled, eager, trusted) for name in shared})
+        return comparison
 
     def _defendant(self, name: str, compiled: Results, eager: Results, trusted: bool) -> Defendant:
         oracle, exact = self._oracle, self._exact.lanes[name].value
@@ -91,6 +100,9 @@ class ProgramCheck:
         ops = [culprit.op for culprit in culprits]
         finding = self._book.sight(verdict, defendant, Place(), side="compiled", stage="program", ops=ops)
         finding["reason"] = f"in {name}, {finding['reason']}"
+        if self._executions:
+            wrong = [self.comparison.still_wrong(results, self._exact.lanes) for results in self._executions]
+            finding.update(runs=len(wrong), bad_runs=sum(map(bool, wrong)))
 
     def judged(self, check: str) -> tuple[int, int]:
         missed = {name: lane.unknown for name, lane in self._exact.lanes.items() if lane.unknown}

@@ -35,11 +35,6 @@ def _holds_data(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and (value.is_floating_point() or value.numel() > 2)
 
 
-def note_variation(book: Casebook, what: str, names: list[str]) -> None:
-    where = f" in {', '.join(dict.fromkeys(names))[:200]}" if names else ""
-    book.note(f"{what} results vary from run to run{where}, but stayed within rounding")
-
-
 class _VaryingOps(Watcher):
     """Runs each op again on its own inputs, and judges every execution of those whose results vary."""
 
@@ -76,8 +71,7 @@ def find_varying_ops(oracle: Oracle, book: Casebook, step: Step) -> None:
     instance = step.prepare()
     watcher = _VaryingOps(oracle, book, Locator(instance.module))
     step.run(instance, watcher=watcher)
-    if not book.wrong_ones(side="eager"):
-        note_variation(book, "eager", watcher.names)
+    book.varied("eager", watcher.names)
 
 
 class _Checksums:

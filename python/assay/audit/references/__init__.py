@@ -7,6 +7,7 @@ from assay.adapter.ops import Op
 from assay.audit.references import attention, library, recurrent
 from assay.audit.references.context import Context, NoReference
 from assay.audit.references.second_opinion import second_opinion_for, small_version
+from assay.audit.tensors import poison
 
 __all__ = [
     "Context",
@@ -24,7 +25,7 @@ _DRAWN_RESULTS = {"native_dropout": (1,), "_ctc_loss": (1,), **attention.DRAWN_R
 
 
 def drawn_results(op: Op) -> tuple[int, ...]:
-    """Which results are taken as they were observed: random draws, and scratch space that is left partly unset."""
+    """Which results are taken as they were observed: random draws, and partly unset scratch space."""
     return _DRAWN_RESULTS.get(op.name, ())
 
 
@@ -41,6 +42,8 @@ def is_pure_draw(op: Op) -> bool:
 def reference_for(op: Op, context: Context) -> Callable[..., Any]:
     if op.is_aten and op.name in _REFERENCES:
         return lambda *args, **kwargs: _REFERENCES[op.name](op.bind(args, kwargs), context)
+    if op.is_allocator:
+        return lambda *args, **kwargs: poison(op.target(*args, **kwargs))
     if op.name in library.UNDEFINED:
         raise NoReference(f"{op.label} {library.UNDEFINED[op.name]}")
     if op.is_random or op.wraps_draw or op.is_lowering or op.name.startswith("triton_kernel"):

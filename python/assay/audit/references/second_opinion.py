@@ -15,7 +15,9 @@ from assay.audit.references.context import NoReference
 
 
 def _reduction(reduce: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda x, dim=None, keepdim=False, dtype=None: reduce(x, tuple(dim) if dim else None, keepdims=keepdim)
+    return lambda x, dim=None, keepdim=False, dtype=None: reduce(
+        x, tuple(dim) if dim else None, keepdims=keepdim
+    )
 
 
 # PyTorch's decompositions bottom out in these, so NumPy speaks for them. In-place forms go by the same entry.
@@ -34,6 +36,10 @@ _NUMPY: dict[str, Callable[..., Any]] = {
     "addmm": lambda bias, a, b, beta=1, alpha=1: (beta * bias if beta else 0) + alpha * (a @ b),
     "sum": _reduction(np.sum),
     "mean": _reduction(np.mean),
+    "amax": _reduction(np.amax),
+    "amin": _reduction(np.amin),
+    "argmax": lambda x, dim=None, keepdim=False: np.argmax(x, dim, keepdims=keepdim),
+    "argmin": lambda x, dim=None, keepdim=False: np.argmin(x, dim, keepdims=keepdim),
     "cumsum": lambda x, dim, dtype=None: np.cumsum(x, dim),
 }
 # For these the kernel is the definition, and the decomposition is known to round coordinates differently.
@@ -43,7 +49,9 @@ _SMALL_ROWS = 64
 _SMALL_ELEMENTS = 2**16
 
 
-def _elsewhere(op: Op, function: Callable[..., Any], to_operand: Callable[[torch.Tensor], Any]) -> Callable[..., Any]:
+def _elsewhere(
+    op: Op, function: Callable[..., Any], to_operand: Callable[[torch.Tensor], Any]
+) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         device = next(leaf.device for leaf in flatten(args) if isinstance(leaf, torch.Tensor))
         moved, moved_kwargs = substitute(
@@ -53,7 +61,9 @@ def _elsewhere(op: Op, function: Callable[..., Any], to_operand: Callable[[torch
             result = function(*moved, **moved_kwargs)
         if result is NotImplemented:
             raise NoReference("no second opinion")
-        result = substitute(result, lambda value: None if value is None else torch.as_tensor(value).to(device))
+        result = substitute(
+            result, lambda value: None if value is None else torch.as_tensor(value).to(device)
+        )
         return args[0].copy_(result) if op.name.endswith("_") else result
 
     return call

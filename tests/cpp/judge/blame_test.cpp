@@ -1,0 +1,113 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "core/judge/conclusion.h"
+#include "core/judge/divergence.h"
+#include "core/judge/error_map.h"
+#include "core/judge/kernel_plan.h"
+
+namespace assay::judge {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+// 0 -> 1 -> 2 -> 3, where 0 is the input.
+std::vector<PlanNode> chain_of_four() {
+  return {{.given = true}, {.reads = {0}}, {.reads = {1}}, {.reads = {2}}};
+}
+
+TEST(KernelPlan, ACheckStartsFromTheBuffersStoredBeforeIt) {
+  const KernelPlan plan = plan_kernel_checks(
+      chain_of_four(), {{.launch = 0, .observes = {1}}, {.launch = 1, .probe = 1, .observes = {2, 3}}});
+  ASSERT_EQ(plan.checks.size(), 2);
+  EXPECT_THAT(plan.checks[1].inputs, ElementsAre(1));
+  EXPECT_THAT(plan.checks[1].nodes, ElementsAre(2, 3));
+  EXPECT_THAT(plan.checks[0].releases, ElementsAre(0));
+  EXPECT_THAT(plan.checks[1].releases, ElementsAre(1, 2, 3));
+}
+
+TEST(KernelPlan, APartialResultIsJudgedThroughItsReader) {
+  const KernelPlan plan =
+      plan_kernel_checks(chain_of_four(), {{.launch = 0, .feeds = {1}}, {.launch = 1, .observes = {3}}});
+  EXPECT_THAT(plan.checks.at(0).launches, ElementsAre(1, 0));
+  EXPECT_THAT(plan.unreachable, IsEmpty());
+}
+
+TEST(KernelPlan, ABufferThatReachesNoCheckLeavesItsKernelUnjudged) {
+  const KernelPlan plan =
+      plan_kernel_checks(chain_of_four(), {{.launch = 0, .observes = {1}, .escapes = true}, {.launch = 1}});
+  EXPECT_THAT(plan.unreachable, testing::UnorderedElementsAre(0, 1));
+}
+
+TracedValue traced(const char* op, std::vector<int> parents, double value) {
+  return {op, std::move(parents), 4, value, value};
+}
+
+TEST(Divergence, NamesTheHeadOfTheChainOfChangedValues) {
+  const Trace before{{traced("mm", {}, 1), traced("gelu", {0}, 2), traced("add", {1}, 3)}, {2}};
+  const Trace after{
+      {traced("mm", {}, 1), traced("gelu", {0}, 7), traced("gelu", {1}, 8), traced("add", {2}, 9)}, {3}};
+  EXPECT_EQ(find_divergence(before, after, false).at(0).op, "gelu");
+}
+
+TEST(Divergence, NamesAViewThatAPassRemoved) {
+  const Trace before{{traced("mm", {}, 1)}, {0}, {"permute", "view"}};
+  const Trace after{{traced("mm", {}, 2)}, {0}, {"view"}};
+  EXPECT_EQ(find_divergence(before, after, true).at(0).op, "permute");
+}
+
+Sighting wrong_kernel(const std::vector<std::string>& ops) {
+  Sighting sighting{.finding = {.side = Side::kCompiled, .stage = Stage::kKernel, .score = 50}};
+  for (const std::string& op : ops) sighting.candidates.push_back({.op = op, .fit = -1});
+  return sighting;
+}
+
+TEST(Conclusion, OneFaultInDifferentlyFusedKernelsIsOneFinding) {
+  CaseResult result{.calls = {{.check = "kernels", .ops = {"aten.sum", "aten.add"}, .count = 9}}};
+  conclude({wrong_kernel({"aten.sum", "aten.where"}), wrong_kernel({"aten.add", "aten.where"})}, result);
+  ASSERT_EQ(result.findings.size(), 1);
+  EXPECT_EQ(result.findings[0].ops.at(0), "aten.where");
+  EXPECT_EQ(result.findings[0].bad_calls, 2);
+  EXPECT_EQ(result.status, status::kFailAccuracy);
+}
+
+TEST(Conclusion, TwoFaultsAreTwoFindings) {
+  CaseResult result;
+  conclude({wrong_kernel({"aten.sum"}), wrong_kernel({"aten.erf"})}, result);
+  EXPECT_EQ(result.findings.size(), 2);
+}
+
+std::string status_with(std::map<std::string, Coverage> coverage) {
+  CaseResult result{.coverage = std::move(coverage)};
+  conclude({}, result);
+  return result.status;
+}
+
+TEST(Conclusion, EachSideNeedsOneCheckThatJudgedEnough) {
+  EXPECT_EQ(status_with({{"ops", {99, 100}}, {"kernels", {1, 9}}, {"program", {3, 3}}}), status::kPass);
+  EXPECT_EQ(status_with({{"ops", {50, 100}}, {"kernels", {9, 9}}}), status::kInconclusive);
+  EXPECT_EQ(status_with({{"ops", {9, 9}}, {"kernels", {1, 9}}, {"rewrites", {3, 3}}}), status::kInconclusive);
+  EXPECT_EQ(status_with({{"ops", {0, 0}}}), status::kInconclusive);
+}
+
+std::vector<std::string> patterns_where(bool (*is_wrong)(int row, int column)) {
+  constexpr int kSide = 16;
+  std::vector<double> scores;
+  scores.reserve(std::size_t{kSide} * kSide);
+  for (int i = 0; i < kSide * kSide; ++i) scores.push_back(is_wrong(i / kSide, i % kSide) ? 100 : 1);
+  const numeric::Tensor tensor{
+      .data = scores.data(), .rank = 2, .shape = {kSide, kSide}, .strides = {kSide, 1}};
+  return map_errors(tensor, tensor, tensor).patterns;
+}
+
+TEST(ErrorMap, SaysWhereTheErrorsLie) {
+  EXPECT_THAT(patterns_where([](int row, int) { return row % 4 == 1; }),
+              ElementsAre("one index in every 4 of axis 0, from 1"));
+  EXPECT_THAT(patterns_where([](int, int column) { return column > 12; }),
+              ElementsAre("the last 3 of 16 indices of axis 1"));
+  EXPECT_THAT(patterns_where([](int row, int) { return row == 7; }), ElementsAre("only index 7 of axis 0"));
+}
+
+}  // namespace
+}  // namespace assay::judge

@@ -1,0 +1,38 @@
+"""Faults that last for one `with` block, and small programs to plant them in."""
+
+from contextlib import contextmanager
+
+import torch
+from torch import nn
+
+
+class Program(nn.Module):
+    def __init__(self, body):
+        super().__init__()
+        torch.manual_seed(0)
+        self.first, self.body = nn.Linear(32, 32), body
+
+    def forward(self, x):
+        return self.body(self.first(x))
+
+
+def batch(dtype=torch.float32, rows=64):
+    return torch.randn(rows, 32, generator=torch.Generator().manual_seed(1)).to(dtype)
+
+
+@contextmanager
+def spoiled(op, spoil, dtypes=(torch.float32, torch.bfloat16)):
+    """Passes the results of an eager CPU kernel through `spoil`."""
+    genuine = torch.library.get_kernel(f"aten::{op}", "CPU")
+
+    def faulty(keys, *args, **kwargs):
+        result = genuine.call_boxed(keys, *args, **kwargs)
+        return spoil(result) if result.dtype in dtypes else result
+
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl(op, faulty, "CPU", with_keyset=True, allow_override=True)
+        yield
+
+
+def wrong_findings(verdict):
+    return [(f.side, f.stage, f.ops[0]) for f in verdict.findings if f.grade == "wrong"]
