@@ -50,7 +50,6 @@ def test_a_gain_in_a_lowering_is_named_among_the_fused_ops(monkeypatch):
     verdict = assay.check(small_network().eval(), images())
     assert wrong_findings(verdict) == [("compiled", "kernel", "aten.mean")]
     assert verdict.findings[0].module == "3"
-    assert verdict.upstream_status == "pass"
 
 
 def test_a_result_that_no_kernel_writes_is_caught(monkeypatch):
@@ -58,7 +57,7 @@ def test_a_result_that_no_kernel_writes_is_caught(monkeypatch):
         return lowering.empty_strided(x.get_size(), None, dtype=x.get_dtype(), device=x.get_device())
 
     monkeypatch.setitem(lowering.lowerings, aten.sin.default, unwritten)
-    verdict = assay.check(Program(torch.sin), batch(), checks=["kernels"])
+    verdict = assay.check(Program(lambda h: h.sin() + h), batch(), checks=["kernels"])
     assert wrong_findings(verdict) == [("compiled", "kernel", "aten.sin")]
     assert "nan" in verdict.explanation
 

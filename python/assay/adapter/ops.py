@@ -119,7 +119,9 @@ class Watcher(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         op = op_of(func)
-        if op.is_higher_order and any(callable(argument) for argument in args):
+        # One that takes an op rather than a function inspects it, and so cannot be given a wrapper.
+        takes_op = not op.wraps_draw and any(isinstance(argument, OpOverload) for argument in args[:2])
+        if op.is_higher_order and not takes_op and any(callable(argument) for argument in args):
             return func(*(self._watching(a) if callable(a) else a for a in args), **(kwargs or {}))
         return self.call(op, args, kwargs or {})
 

@@ -15,8 +15,8 @@ from assay.audit.trial import Defendant, hold_trial, severity
 from assay.errors import tolerate
 
 # Claims wait for their scores in batches, holding this share of the device's allocated memory at most.
-_WAITING_SHARE = 1 / 8
-_WAITING_MINIMUM = 2**25
+_WAITING_SHARE = 1 / 4
+_WAITING_MINIMUM = 2**26
 
 
 @dataclass

@@ -140,7 +140,7 @@ class Shadow(Watcher):
         call = _Call(_tensors_in((args, kwargs)), op.written(args, kwargs))
         if not all(map(has_plain_storage, call.inputs)) or op.is_higher_order:
             result = self._execute(op, args, kwargs)
-            touched = call.inputs if op.is_higher_order else call.written
+            touched = call.inputs if op.name.endswith("_mutation") else call.written
             self._take_real([*_tensors_in(result), *touched], f"{op.label} cannot be repeated in fp64")
             return result
         for tensor in call.written:

@@ -5,10 +5,17 @@ import gc
 import importlib
 import importlib.util
 import os
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+_CORES_TO_SPARE = 8
+_LARGE_PACKAGES = (
+    "torch/_inductor torch/_inductor/codegen torch/_inductor/fx_passes torch/_dynamo torch/_functorch "
+    "torch/distributed torch/fx sympy/polys sympy/solvers sympy/functions networkx timm torchvision triton"
+)
 
 
 def warm_up(wanted: dict[str, Any], *, will_fork: bool) -> None:
@@ -43,8 +50,11 @@ def _cuda_left_alone() -> Iterator[None]:
 def _bytecode_kept_in(folder: Path) -> Iterator[None]:
     """Many images ship PyTorch without bytecode and cannot write any, so each import compiles it again."""
     before = sys.pycache_prefix, sys.dont_write_bytecode
+    compilers = []
     torch = importlib.util.find_spec("torch")
     if torch and torch.cached and not os.path.exists(torch.cached):
+        if not folder.exists() and (os.cpu_count() or 1) >= _CORES_TO_SPARE:
+            compilers = _compile_ahead(folder)
         folder.mkdir(parents=True, exist_ok=True)
         folder.touch()  # marks it as in use
         sys.pycache_prefix, sys.dont_write_bytecode = str(folder), False
@@ -52,6 +62,31 @@ def _bytecode_kept_in(folder: Path) -> Iterator[None]:
         yield
     finally:
         sys.pycache_prefix, sys.dont_write_bytecode = before
+        for compiler in compilers:
+            compiler.kill()
+            compiler.wait()
+
+
+def _compile_ahead(folder: Path) -> list[subprocess.Popen[bytes]]:
+    """While this process imports one module after another, idle cores compile the ones it will come to."""
+    compilers = []
+    for name in _LARGE_PACKAGES.split():
+        package, *inside = name.split("/")
+        spec = importlib.util.find_spec(package)
+        if spec and spec.origin:
+            source = Path(spec.origin).parent.joinpath(*inside)
+            command = [
+                sys.executable,
+                "-X",
+                f"pycache_prefix={folder}",
+                "-m",
+                "compileall",
+                "-qq",
+                "-x",
+                "tests",
+            ]
+            compilers.append(subprocess.Popen([*command, source], stdin=subprocess.DEVNULL))
+    return compilers
 
 
 def _import_and_prepare(wanted: dict[str, Any], will_fork: bool) -> None:
@@ -63,7 +98,7 @@ def _import_and_prepare(wanted: dict[str, Any], will_fork: bool) -> None:
     if compiles_for_cpu and will_fork:
         toolchain.build_in_background()
 
-    from assay import audit, models
+    from assay import models
 
     for module in ("assay.worker.case", "assay.worker.preflight"):
         importlib.import_module(module)
@@ -74,4 +109,3 @@ def _import_and_prepare(wanted: dict[str, Any], will_fork: bool) -> None:
     warm.warm_compiler(wanted["inductor_devices"])
     if compiles_for_cpu:
         toolchain.probe_instruction_sets()
-    getattr(audit, "warm_up", lambda: None)()
