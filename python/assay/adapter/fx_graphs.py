@@ -5,6 +5,7 @@ import itertools
 import operator
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -100,7 +101,10 @@ class Snapshot:
 
 
 class Converter:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, *, unrolls: bool = False) -> None:
+        """With `unrolls`, a foreach op becomes one node for each tensor, which can be computed alone."""
+        self._unrolls = unrolls
+        self._unrolled: dict[Ref, list[Ref]] = {}
         self.ids: dict[fx.Node, int] = {}
         self.input_dtypes: dict[int, torch.dtype] = {}
         self.new_id = itertools.count().__next__
@@ -162,7 +166,24 @@ class Converter:
         dtypes = tuple(leaf.dtype if isinstance(leaf, torch.Tensor) else None for leaf in flatten(value))
         origin = node.meta.get("original_aten")
         label = op_of(origin).label if origin else ""
-        self.fragment.nodes.append(Node(id, op, args, kwargs, dtypes, label, _place_of(node)))
+        if op.name == "getitem" and args[0] in self._unrolled:
+            args = (self._unrolled[args[0]][args[1]], 0)
+        whole = Node(id, op, args, kwargs, dtypes, label, _place_of(node))
+        is_unrollable = op.name.startswith("_foreach") and not any(isinstance(arg, Ref) for arg in args[2:])
+        self.fragment.nodes += self._unroll(whole) if self._unrolls and is_unrollable else [whole]
+
+    def _unroll(self, whole: Node) -> list[Node]:
+        parts = [
+            replace(
+                whole,
+                id=self.new_id(),
+                args=tuple(arg[i : i + 1] if isinstance(arg, list) else arg for arg in whole.args),
+                dtypes=whole.dtypes[i : i + 1],
+            )
+            for i in range(next(len(arg) for arg in whole.args if isinstance(arg, list)))
+        ]
+        self._unrolled[Ref(whole.id)] = [Ref(part.id) for part in parts]
+        return parts
 
     def _inline(self, node: fx.Node, rows: list[Row], operands: dict[fx.Node, Any]) -> None:
         """Adds the nodes that `node` stands for. The last of them takes its place."""

@@ -1,6 +1,5 @@
 """The patches through which Assay follows a graph through Inductor."""
 
-import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -16,6 +15,8 @@ from assay.adapter.fx_graphs import Snapshot, rows_of
 from assay.adapter.probes import ProbeWriter
 from assay.adapter.stages import AOT, JOINT, PARTITION, POST_GRAD, History, JointHistory, Stage
 from assay.adapter.wrappers import Lowered, enrol
+from assay.audit.fragment import Fragment
+from assay.errors import tolerate
 
 
 class InductorHooks:
@@ -124,17 +125,23 @@ class InductorHooks:
 
     def _tell(self, lowering: Any, event: Callable[[ProbeWriter], None]) -> None:
         if self._writer and self._is_followed(lowering):
-            try:
+            with self._guarded():
                 event(self._writer)
-            except Exception as error:  # costs the Kernels check, and must not cost the compilation
-                traceback.print_exc()
-                self._writer, self._writer_error = None, f"probing failed: {type(error).__name__}: {error}"
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        """A failure of Assay's costs its checks of this graph, and must not be taken for the compiler's."""
+        try:
+            yield
+        except Exception as error:
+            self._writer, self._writer_error = None, f"probing failed: {tolerate(error)}"
 
     def _lower(self, original: Any, lowering: Any, *args: Any) -> Any:
         if self._is_followed(lowering):
-            usable = not self.missing and not lowering.cpp_wrapper
-            self._writer = ProbeWriter(lowering, Snapshot(lowering.module)) if usable else None
-            self._writer_error = f"this PyTorch has no {', '.join(self.missing)}"
+            self._writer, self._writer_error = None, f"this PyTorch has no {', '.join(self.missing)}"
+            if not self.missing and not lowering.cpp_wrapper:
+                with self._guarded():
+                    self._writer = ProbeWriter(lowering, Snapshot(lowering.module))
         return original(lowering, *args)
 
     def _call_function(self, original: Any, lowering: Any, target: Any, *args: Any, **kwargs: Any) -> Any:
@@ -169,7 +176,9 @@ class InductorHooks:
         assert self._post_grad
         if not lowering.is_backward:
             self._joints[lowering.graph_id] = self._joint
-        lowered = Lowered(lowering.is_backward, self._post_grad.changes[-1][1].fragment, None)
+        lowered = Lowered(lowering.is_backward, Fragment([], [], []), None)
+        with self._guarded():
+            lowered.final = self._post_grad.changes[-1][1].fragment
         lowered.history, lowered.joint = self._post_grad, self._joints.get(lowering.graph_id)
         self._tell(lowering, lambda writer: setattr(lowered, "plan", writer.plan()))
         lowered.why_no_plan = self._writer_error

@@ -29,7 +29,7 @@ class ProbeWriter:
 
     def __init__(self, lowering: Any, snapshot: Snapshot) -> None:
         self._lowering = lowering
-        self._converter = Converter(snapshot)
+        self._converter = Converter(snapshot, unrolls=True)
         self._values: dict[fx.Node, list[Any]] = {}  # as lowered, then as laid out for its users
         self._created: dict[fx.Node, list[Any]] = {}
         self._copies: list[tuple[fx.Node, fx.Node, Any]] = []  # source, consumer, copy
@@ -207,7 +207,8 @@ class ProbeWriter:
         for step, buffer in self._unobserved:
             for user in buffer.users:
                 if isinstance(user.node, OutputNode):
-                    step.escapes = step.escapes or not buffer.get_mutations()
+                    # A slice of a concatenation leaves the graph only within the whole, which is judged.
+                    step.escapes = step.escapes or not (buffer.get_mutations() or buffer.get_aliases())
                 elif not user.is_weak:
                     reader = number.get(id(self._step_of(scheduler, user.node)), -1)
                     step.feeds += [reader] * (reader > number[id(step)])

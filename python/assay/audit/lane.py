@@ -11,6 +11,7 @@ from assay.adapter.ops import Op
 from assay.audit.fragment import Fragment, Node, Ref, call_as_graph_means, flatten, pick, substitute
 from assay.audit.oracle import Oracle, code_of, is_inexact, wide
 from assay.audit.references import Context, NoReference, reference_for, second_opinion_for
+from assay.audit.tensors import copies_of
 from assay.errors import describe, is_out_of_memory
 
 EXACT = _native.Lane()
@@ -158,6 +159,11 @@ class Evaluation:
         self.inputs = list(inputs)
         self._stored = stored  # inputs that compiled code computed earlier in the same graph
         self._sites: dict[int, _native.Site] = {}
+
+    def rerun(self) -> list[Any]:
+        """Runs the real ops again. The inputs keep their addresses unless an op would overwrite them."""
+        writes = any(node.op.written(node.args, node.kwargs) for node in self.fragment.nodes)
+        return self.fragment.run(copies_of(self.inputs) if writes else self.inputs)
 
     def model(self) -> _native.OpModel:
         model = _native.OpModel()

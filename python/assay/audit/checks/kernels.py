@@ -20,7 +20,7 @@ from assay.audit.kernel_plan import KernelCheck, KernelPlan
 from assay.audit.lane import Evaluation, Runner
 from assay.audit.oracle import Oracle
 from assay.audit.references import NoReference
-from assay.audit.tensors import copies_of, copy_of, facts_of
+from assay.audit.tensors import copy_of, facts_of
 from assay.errors import tolerate
 
 _TRIAL_GAIN = 1 + 2**-10
@@ -156,7 +156,7 @@ class KernelsCheck:
         if suspect is None or (is_library and ruling.outcome == "imprecise"):
             return suspect
         try:
-            eager = claim.evaluation.fragment.run(copies_of(claim.evaluation.inputs))[ruling.result]
+            eager = claim.evaluation.rerun()[ruling.result]
         except Exception as error:  # then it is not an eager program as it stands
             tolerate(error)
             return None

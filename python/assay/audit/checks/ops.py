@@ -14,7 +14,7 @@ from assay.audit.lane import Evaluation
 from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle, is_inexact
 from assay.audit.references import drawn_results, is_pure_draw, second_opinion_for, small_version
-from assay.audit.tensors import Facts, copies_of, copy_of, facts_of, poison
+from assay.audit.tensors import Facts, copy_of, facts_of, poison
 from assay.errors import tolerate
 
 REPEATS = 5  # executions of a wrong call, to tell a race from a steady fault
@@ -165,7 +165,7 @@ def blame_eager(
         finding["runs"] = REPEATS
         finding["bad_runs"] = 1
         for _ in range(REPEATS - 1):
-            observed = fragment.run(copies_of(claim.evaluation.inputs))[ruling.result]
+            observed = claim.evaluation.rerun()[ruling.result]
             finding["bad_runs"] += (
                 ruling.defendant.rescreen(oracle, claim.charge(oracle), observed).outcome == "wrong"
             )

@@ -16,7 +16,7 @@ from assay.audit.kernel_plan import KernelCheck
 from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle
 from assay.audit.step import Results, Step
-from assay.audit.tensors import bits_of, copies_of, same_bits
+from assay.audit.tensors import bits_of, same_bits
 
 _RECOUNTED_KERNELS = 2
 
@@ -56,7 +56,7 @@ class _VaryingOps(Watcher):
         if claim is None or not call.is_plain or self.names.count(op.label) >= REPEATS:
             return result
         evaluation = claim.evaluation
-        executions = [claim.observed, evaluation.fragment.run(copies_of(evaluation.inputs))]
+        executions = [claim.observed, evaluation.rerun()]
         if not all(same_bits(a, b) for a, b in zip(*executions, strict=True) if _holds_data(a)):
             self.names.append(op.label)
             for observed in executions:
