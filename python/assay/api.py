@@ -1,7 +1,7 @@
 """The audit, in the caller's own process."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -65,13 +65,14 @@ def check(
     changed. Raises `ValueError` for an unknown option.
     """
     try:
-        for what, names, known in (
+        options: list[tuple[str, Sequence[str], Iterable[str]]] = [
             ("mode", [mode], get_args(Mode)),
-            ("check", checks or [""], get_args(Check)),
+            ("check", [*checks] or ["none"], get_args(Check)),
             ("oracle", [oracle], ("auto", "cpu")),
             ("backend", [backend], torch.compiler.list_backends(exclude_tags=())),
             ("autocast dtype", [str(autocast)], map(str, _AUTOCAST_NAMES)),
-        ):
+        ]
+        for what, names, known in options:
             BadRequest.require(what, names, list(known))
         tensors = (t for t in (*module.parameters(), *leaves_of(inputs)) if isinstance(t, torch.Tensor))
         device = next((tensor.device.type for tensor in tensors if not tensor.is_cpu), "cpu")

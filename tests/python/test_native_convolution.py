@@ -69,13 +69,13 @@ def test_an_infinity_reaches_only_what_it_does_in_pytorch():
     expected = aten.convolution(images, weight, None, *SETTINGS)
     torch.testing.assert_close(native.convolution(images, weight, None, *SETTINGS), expected)
     ones = torch.ones_like(expected)
-    assert native.convolution_backward(ones, images, weight, None, *SETTINGS, [True] * 3) is NotImplemented
+    assert native.convolution_backward(ones, images, weight, None, *SETTINGS, [True] * 3) is None
 
 
 def test_leaves_other_calls_to_pytorch():
     images, weight = raw.normal((1, 4, 5, 6), 0), raw.normal((4, 1, 3, 3), 1)
-    assert native.convolution(images.float(), weight.float(), None, *SETTINGS) is NotImplemented
-    assert native.convolution(images[:0], weight, None, *SETTINGS) is NotImplemented
-    assert native.convolution(images, weight, None, [1], [1], [1], True, [0], 4) is NotImplemented
+    assert native.convolution(images.float(), weight.float(), None, *SETTINGS) is None
+    assert native.convolution(images[:0], weight, None, *SETTINGS) is None
+    assert native.convolution(images, weight, None, [1], [1], [1], True, [0], 4) is None
     with pytest.raises(ValueError, match="shapes fit together"):
         native.convolution(images[:, :3], weight, None, *SETTINGS)

@@ -111,8 +111,12 @@ class Compiler:
             stack.enter_context(mock.patch("torch._dynamo.pgo._CODE_STATE", None))
             stack.enter_context(self.hooks.installed())
             stack.enter_context(shortcuts())
-            stack.callback(lambda: [torch._dynamo.eval_frame.reset_code(code) for code in self._codes])
+            stack.callback(self._forget_compiled_code)
             yield
+
+    def _forget_compiled_code(self) -> None:
+        for code in self._codes:
+            torch._dynamo.eval_frame.reset_code(code)
 
     def __call__(self, function: Callable[..., Any], instance: Instance) -> Callable[..., Any]:
         if self._settings["export_mode"] and function is instance.module:

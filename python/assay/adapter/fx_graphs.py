@@ -20,6 +20,7 @@ from assay.audit.fragment import Fragment, Node, Place, Ref, flatten, substitute
 aten = torch.ops.aten
 _LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parents[1], Path(contextlib.__file__))
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+_ROOT = re.compile(r"^L\['args'\]\[\d+\]|^[LG]\['\w+'\]")
 _MODULE_STEP = re.compile(r"\._modules\['([^']+)'\]|\[(\d+)\]")
 # A pass may have changed the strides that these were traced with.
 _RESHAPES = {aten.view.default: aten.reshape.default, aten._unsafe_view.default: aten.reshape.default}
@@ -34,7 +35,7 @@ def is_library_file(filename: str) -> bool:
 @cache
 def _place(path: str, stack_trace: str) -> Place:
     frames = [frame for frame in _FRAME.findall(stack_trace) if not is_library_file(frame[0])]
-    module = _MODULE_STEP.sub(lambda step: f".{step[1] or step[2]}", path).partition(".")[2]
+    module = _MODULE_STEP.sub(lambda step: f".{step[1] or step[2]}", _ROOT.sub("", path)).lstrip(".")
     return Place(module, f"{Path(frames[-1][0]).name}:{frames[-1][1]}" if frames else "")
 
 
@@ -159,10 +160,10 @@ class Converter:
             args = (self._laid_out(fx_args[0]), *args[1:])
         if value is None:
             # Some passes leave a node with several results unannotated.
-            picked = {
+            picked: dict[Any, Any] = {
                 user.args[1]: user.meta.get("val") for user in node.users if user.target is operator.getitem
             }
-            value = [picked.get(i) for i in range(max(picked, default=0) + 1)]  # type: ignore[type-var, operator]
+            value = [picked.get(i) for i in range(max(picked, default=0) + 1)]
         dtypes = tuple(leaf.dtype if isinstance(leaf, torch.Tensor) else None for leaf in flatten(value))
         origin = node.meta.get("original_aten")
         label = op_of(origin).label if origin else ""

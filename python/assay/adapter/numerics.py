@@ -16,7 +16,8 @@ def _set(owner: Any, name: str, value: Any) -> None:
 
 
 def allows_tf32() -> bool:
-    return "tf32" in (torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision)
+    cudnn: Any = torch.backends.cudnn
+    return "tf32" in (torch.backends.cuda.matmul.fp32_precision, cudnn.conv.fp32_precision)
 
 
 @contextmanager

@@ -128,7 +128,8 @@ class ProbeWriter:
 
     def _step_of(self, scheduler: Any, node: Any) -> Step:
         while isinstance(node.node, ir.MultiOutput):
-            node = scheduler.name_to_buf[node.node.inputs[0].get_name()].defining_op
+            whole: Any = node.node.inputs[0]
+            node = scheduler.name_to_buf[whole.get_name()].defining_op
         fused = scheduler.name_to_fused_node.get(node.get_name(), node)
         return self._steps.setdefault(fused.get_name(), Step())
 
@@ -184,6 +185,9 @@ class ProbeWriter:
             step = self._step_of(scheduler, node)
             if (own := self._launch_for(node, generated, launch)) >= 0:
                 step.launch = launch = own
+            step.loads += [
+                self._owners[dep.name][0] for dep in node.read_writes.reads if dep.name in self._owners
+            ]
             is_observed = True
             for name in sorted(self._written_by(scheduler, node)):
                 self._pending_writes[name] -= 1

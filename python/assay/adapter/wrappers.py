@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from assay.adapter.probes import PROBE
 from assay.adapter.stages import History, JointHistory
@@ -42,8 +42,7 @@ class Lowered:
         return found[0] + "\n" if found else ""
 
 
-class Listener(Protocol):
-    def __call__(self, lowered: Lowered, call: BoxedCall, args: list[Any]) -> Any: ...
+Listener = Callable[[Lowered, BoxedCall, list[Any]], Any]
 
 
 @dataclass

@@ -10,6 +10,7 @@ import torch
 from assay import _native
 from assay.adapter.ops import op_of
 from assay.audit.fragment import Fragment, Node, Ref, flatten, substitute
+from assay.audit.oracle import is_narrow
 from assay.audit.references import drawn_results, is_pure_draw
 
 aten = torch.ops.aten
@@ -24,6 +25,7 @@ class Step:
     observes: list[int] = field(default_factory=list)
     feeds: list[int] = field(default_factory=list)
     escapes: bool = False
+    loads: list[int] = field(default_factory=list)
 
 
 @dataclass
@@ -50,6 +52,21 @@ class KernelPlan:
     overwritten: set[int]  # inputs that the graph changes, or whose memory it reuses
     unreachable: set[int]  # launches
     draws: set[int]  # launches that only draw random numbers, of which there is nothing to judge
+
+
+def _is_recomputable(node: Node | None) -> bool:
+    is_elementwise = node and (node.op.is_pointwise or node.op.name == "convert_element_type")
+    return bool(node and is_elementwise and node.op.name != "clone" and is_narrow(node.dtypes[0]))
+
+
+def _draw_launches(steps: list[Step], targets: list[list[int]]) -> set[int]:
+    """Those that only draw random numbers, or prepare the memory for a draw."""
+    is_draw = [False] * len(steps)
+    for i, step in reversed(list(enumerate(steps))):
+        is_used = bool(step.observes or step.feeds)
+        is_draw[i] = is_used and not targets[i] and all(is_draw[reader] for reader in step.feeds)
+    working = {step.launch for step, draws in zip(steps, is_draw, strict=True) if not draws}
+    return {step.launch for step in steps} - working - {-1}
 
 
 class KernelGraph:
@@ -205,18 +222,19 @@ class KernelGraph:
             node is None or (id in self.drawn and id in shown) for id, node in zip(ids, nodes, strict=True)
         ]
         targets = [[id for id in step.observes if id not in self.drawn] for step in steps]
-        pairs = [(step, own) for step, own in zip(steps, targets, strict=True) if step.launch >= 0]
-        draws = {step.launch for step, own in pairs if step.observes} - {
-            step.launch for step, own in pairs if own
-        }
+        draws = _draw_launches(steps, targets)
+
+        def positions(some: list[int]) -> list[int]:
+            return [position[id] for id in some]
+
         native = _native.plan_kernel_checks(
             [
-                _native.PlanNode([position[id] for id in read], known)
-                for read, known in zip(reads, given, strict=True)
+                _native.PlanNode(positions(read), known, _is_recomputable(node))
+                for node, read, known in zip(nodes, reads, given, strict=True)
             ],
             [
                 _native.PlanStep(
-                    step.launch, step.probe, [position[id] for id in own], step.feeds, step.escapes
+                    step.launch, step.probe, positions(own), step.feeds, step.escapes, positions(step.loads)
                 )
                 for step, own in zip(steps, targets, strict=True)
             ],

@@ -1,7 +1,7 @@
 """Runs ops in one lane: in fp64, with whatever rounding the lane simulates."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ import torch
 from assay import _native
 from assay.adapter.ops import Op
 from assay.audit.fragment import Fragment, Node, Ref, call_as_graph_means, flatten, pick, substitute
-from assay.audit.oracle import Oracle, code_of, is_inexact, wide
+from assay.audit.oracle import Oracle, code_of, is_inexact, is_narrow, wide
 from assay.audit.references import Context, NoReference, reference_for, second_opinion_for
 from assay.audit.tensors import copies_of
 from assay.errors import describe, is_out_of_memory
@@ -57,8 +57,8 @@ class Runner:
         self._draws += 1
         return self._draws
 
-    def stored(self, tensor: torch.Tensor) -> torch.Tensor:
-        return self.oracle.widen(tensor, self.lane.on_stored(code_of(tensor.dtype), self._draw()))
+    def stored(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        return self.oracle.widen(tensor, self.lane.on_stored(code_of(dtype), self._draw()))
 
     def apply(self, node: Node, fetch: Fetch, site: _native.Site | None) -> Any:
         """The node's result in this lane. An exact lane needs no `site`."""
@@ -153,17 +153,33 @@ class Evaluation:
     """One fragment on one set of real inputs, ready to run in any lane. The exact lane must run first."""
 
     def __init__(
-        self, fragment: Fragment, inputs: Sequence[Any], stored: frozenset[int] = frozenset()
+        self, fragment: Fragment, inputs: Sequence[Any], stored: frozenset[int] | None = None
     ) -> None:
         self.fragment = fragment
         self.inputs = list(inputs)
-        self._stored = stored  # inputs that compiled code computed earlier in the same graph
+        # For a generated kernel: the inputs that compiled code computed earlier in the same graph.
+        self._stored = stored
         self._sites: dict[int, _native.Site] = {}
 
     def rerun(self) -> list[Any]:
         """Runs the real ops again. The inputs keep their addresses unless an op would overwrite them."""
         writes = any(node.op.written(node.args, node.kwargs) for node in self.fragment.nodes)
         return self.fragment.run(copies_of(self.inputs) if writes else self.inputs)
+
+    @cached_property
+    def _rounded(self) -> dict[int, torch.dtype]:
+        """The values that a generated kernel computes in 16 bits, and their wider copies."""
+        rounded: dict[int, torch.dtype] = {}
+        for node in self.fragment.nodes if self._stored is not None else ():
+            dtype = next(iter(node.dtypes), None)
+            if dtype is None or not is_inexact(dtype):
+                continue
+            is_cast = node.op.name == "convert_element_type"
+            if is_narrow(dtype) and (is_cast or node.op.is_pointwise):
+                rounded[node.id] = dtype
+            elif (is_cast or node.op.is_view or node.op.name == "clone") and node.reads()[0] in rounded:
+                rounded[node.id] = rounded[node.reads()[0]]
+        return rounded
 
     def model(self) -> _native.OpModel:
         model = _native.OpModel()
@@ -183,8 +199,15 @@ class Evaluation:
                 values[ref.id] = self._enter(runner, ref.id, real[ref.id])
             return pick(values, ref), (declared.get(ref.id) or (None,))[ref.item or 0]
 
+        def fetch_anew(ref: Ref) -> tuple[Any, torch.dtype | None]:
+            value, dtype = fetch(ref)
+            return (runner.stored(value, self._rounded[ref.id]) if ref.id in self._rounded else value), dtype
+
         def step(node: Node, _: dict[int, Any]) -> Any:
-            result = runner.apply(node, fetch, self._sites.get(node.id))
+            site = self._sites.get(node.id)
+            # One loop of a kernel may reduce a value before it is rounded, and the next one load it rounded.
+            rereads = site and site.model.accumulates and not runner.exact
+            result = runner.apply(node, fetch_anew if rereads else fetch, site)
             if node.id not in self._sites and node.computes:
                 fetched = (fetch(leaf) for leaf in flatten((node.args, node.kwargs)) if isinstance(leaf, Ref))
                 operands = [
@@ -201,6 +224,6 @@ class Evaluation:
             return lambda *operands: Evaluation(value, operands).run(Runner(runner.oracle))
         if not isinstance(value, torch.Tensor):
             return value
-        if id in self._stored and is_inexact(value.dtype):
-            return runner.stored(value)
+        if self._stored and id in self._stored and is_inexact(value.dtype):
+            return runner.stored(value, value.dtype)
         return runner.oracle.widen(value)

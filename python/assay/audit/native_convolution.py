@@ -1,10 +1,9 @@
 """aten.convolution and its backward in float64 on the CPU, through Assay's own kernel.
 
-Both functions take aten's arguments, and return NotImplemented for a call that PyTorch should run.
+Both functions take aten's arguments, and return None for a call that PyTorch should run.
 """
 
 from collections.abc import Sequence
-from types import NotImplementedType
 from typing import Any
 
 import torch
@@ -14,8 +13,6 @@ from torch.utils.dlpack import to_dlpack
 from assay import _native
 
 Sizes = Sequence[int]
-
-_UNSUPPORTED: NotImplementedType = NotImplemented
 
 
 def is_faster(args: Sequence[Any]) -> bool:
@@ -43,9 +40,9 @@ def convolution(
     transposed: bool,
     output_padding: Sizes,
     groups: int,
-) -> Tensor | NotImplementedType:
+) -> Tensor | None:
     if not _supported(input, weight, bias, transposed):
-        return _UNSUPPORTED
+        return None
     stride, padding, dilation = _pairs(input, stride, padding, dilation)
     images, kernel = _as_2d(input), _as_2d(weight)
     extents = [
@@ -53,7 +50,7 @@ def convolution(
         for i in range(2)
     ]
     if min(extents) < 1:
-        return _UNSUPPORTED
+        return None
     output = _empty([input.shape[0], weight.shape[0], *extents[4 - input.dim() :]], input, weight)
     _native.Convolution(stride, padding, dilation, groups).forward(
         to_dlpack(images),
@@ -77,10 +74,10 @@ def convolution_backward(
     output_padding: Sizes,
     groups: int,
     output_mask: Sequence[bool],
-) -> tuple[Tensor | None, Tensor | None, Tensor | None] | NotImplementedType:
+) -> tuple[Tensor | None, Tensor | None, Tensor | None] | None:
     # The kernel can spread an infinity or a NaN to gradients that PyTorch leaves finite.
     if not _supported(input, weight, grad_output, transposed) or not weight.sum().isfinite():
-        return _UNSUPPORTED
+        return None
     how = _native.Convolution(*_pairs(input, stride, padding, dilation), groups)
 
     def gradient(kernel: Any, of: Tensor, other: Tensor) -> Tensor:
@@ -90,7 +87,7 @@ def convolution_backward(
 
     grad_weight = gradient(how.weight_gradient, weight, input) if output_mask[1] else None
     if grad_weight is not None and not grad_weight.sum().isfinite():
-        return _UNSUPPORTED
+        return None
     grad_input = gradient(how.input_gradient, input, weight) if output_mask[0] else None
     grad_bias = grad_output.sum([0, *range(2, input.dim())]) if output_mask[2] else None
     return grad_input, grad_weight, grad_bias

@@ -185,7 +185,7 @@ class Shadow(Watcher):
             return self._lane_of(tensor) if lane is None else lane, tensor.dtype
 
         dtypes = tuple(value.dtype if isinstance(value, torch.Tensor) else None for value in results)
-        node = Node(0, op, args, kwargs, dtypes, draws=drawn)  # type: ignore[arg-type]
+        node = Node(0, op, args, kwargs, dtypes, draws=drawn)
         site = (
             None
             if self._runner.exact

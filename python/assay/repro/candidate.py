@@ -43,7 +43,12 @@ class Candidate(torch.nn.Module):
             ]
 
     def execute(self, function: Callable[..., Any] | None = None) -> Results:
-        return self.forward(*self.instance().args, function=function)
+        args = self.instance().args
+        if function and torch.cuda.is_initialized():
+            # As the script does: a kernel that reads its result too early must not find the last call's there.
+            torch.cuda.empty_cache()
+            torch.full([2**26], torch.nan, device="cuda")
+        return self.forward(*args, function=function)
 
 
 @dataclass

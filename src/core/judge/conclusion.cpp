@@ -33,7 +33,9 @@ std::map<std::string, double> rate_ops(std::span<const Sighting> sightings, cons
     double fitted = 0;
   };
   std::map<std::string, Tally> tallies;
+  double wrong_kernels = 0;
   for (const Sighting& sighting : sightings) {
+    if (!sighting.candidates.empty()) wrong_kernels += 1;
     for (const Candidate& candidate : sighting.candidates) {
       tallies[candidate.op].wrong += 1;
       if (candidate.fit < 0) continue;
@@ -49,8 +51,9 @@ std::map<std::string, double> rate_ops(std::span<const Sighting> sightings, cons
   }
   std::map<std::string, double> ratings;
   for (const auto& [op, tally] : tallies) {
-    // Squared, because one fault that explains every kernel is likelier than two that explain some each.
-    const double overlap = tally.wrong * tally.wrong / std::sqrt(tally.wrong + tally.sound);
+    // One fault that explains every kernel is likelier than two that explain some each.
+    const double explains = tally.wrong * (tally.wrong == wrong_kernels ? 2 : 1);
+    const double overlap = explains * tally.wrong / std::sqrt(tally.wrong + tally.sound);
     ratings[op] = overlap * intricacy(op) * (kWithoutFit + tally.fit / std::max(tally.fitted, 1.0));
   }
   return ratings;

@@ -25,7 +25,7 @@ Reading read_gates(const numeric::Sums& sums, const Gates& gates) {
   consider(rms_of(sums), gates.rms + (std::min(gates.worst, 4 * gates.rms) - gates.rms) * few, "rms");
   consider(sums.worst, gates.worst, "worst");
   if (gates.bias && !reading.outside()) {
-    const double by_chance = kBiasClip / std::sqrt(std::max(sums.nonzero, 1.0));
+    const double by_chance = 2 * kBiasClip / std::sqrt(std::max(sums.nonzero, 1.0));
     consider(bias_of(sums), kBiasGate + by_chance + gates.lane_bias, "bias");
   }
   return reading;

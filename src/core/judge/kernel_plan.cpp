@@ -10,18 +10,32 @@ namespace {
 // Walks back from the step's own nodes to values that were given or stored earlier. Buffers of the same step
 // are computed rather than read, because fused code passes them on before they are rounded.
 void find_cone(const std::vector<PlanNode>& nodes, const std::vector<bool>& known, const Step& step,
-               KernelCheck& check) {
+               const std::set<int>& loaded, KernelCheck& check) {
+  const auto is_input = [&](int node) {
+    return known[node] && (!nodes[node].recomputable || loaded.contains(node));
+  };
   std::set<int> reached(step.observes.begin(), step.observes.end());
   std::vector<int> pending = step.observes;
   while (!pending.empty()) {
     const int node = pending.back();
     pending.pop_back();
-    if (known[node]) continue;
+    if (is_input(node)) continue;
     for (const int read : nodes[node].reads) {
       if (reached.insert(read).second) pending.push_back(read);
     }
   }
-  for (const int node : reached) (known[node] ? check.inputs : check.nodes).push_back(node);
+  for (const int node : reached) (is_input(node) ? check.inputs : check.nodes).push_back(node);
+}
+
+// What each step reads from earlier ones, itself or through the partial results that flow into it.
+std::vector<std::set<int>> find_loads(const std::vector<Step>& steps) {
+  std::vector<std::set<int>> loads(steps.size());
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    loads[i].insert(steps[i].loads.begin(), steps[i].loads.end());
+    for (const int own : steps[i].observes) loads[i].erase(own);
+    for (const int reader : steps[i].feeds) loads[reader].insert(loads[i].begin(), loads[i].end());
+  }
+  return loads;
 }
 
 void assign_releases(const std::vector<Step>& steps, std::size_t node_count,
@@ -66,11 +80,12 @@ KernelPlan plan_kernel_checks(const std::vector<PlanNode>& nodes, const std::vec
 
   std::vector<bool> known(nodes.size());
   for (std::size_t node = 0; node < nodes.size(); ++node) known[node] = nodes[node].given;
+  const std::vector<std::set<int>> loads = find_loads(steps);
   KernelPlan plan;
   for (const int step : order) {
     if (steps[step].observes.empty()) continue;
     KernelCheck& check = plan.checks.emplace_back(KernelCheck{.step = step});
-    find_cone(nodes, known, steps[step], check);
+    find_cone(nodes, known, steps[step], loads[step], check);
     for (const int node : steps[step].observes) known[node] = true;
   }
   assign_releases(steps, nodes.size(), plan.checks);

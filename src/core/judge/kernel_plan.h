@@ -9,6 +9,9 @@ namespace assay::judge {
 struct PlanNode {
   std::vector<int> reads;  // its arguments, and every earlier node that wrote into their storage
   bool given = false;      // a graph input or constant
+  // Elementwise and stored in 16 bits: a kernel that does not load it has recomputed it, without that
+  // rounding.
+  bool recomputable = false;
 };
 
 // One loop nest or library call, in launch order.
@@ -18,6 +21,7 @@ struct Step {
   std::vector<int> observes;  // the nodes whose values it stores
   std::vector<int> feeds;     // later steps that read its other buffers
   bool escapes = false;       // one of those other buffers leaves the graph
+  std::vector<int> loads;     // the nodes whose buffers it reads
 };
 
 struct KernelCheck {

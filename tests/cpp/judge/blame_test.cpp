@@ -34,6 +34,18 @@ TEST(KernelPlan, APartialResultIsJudgedThroughItsReader) {
   EXPECT_THAT(plan.unreachable, IsEmpty());
 }
 
+TEST(KernelPlan, AValueThatAKernelRecomputesIsComputedForItsCheckToo) {
+  std::vector<PlanNode> nodes = chain_of_four();
+  nodes[1].recomputable = true;
+  const auto inputs_when_loading = [&nodes](std::vector<int> loads) {
+    const std::vector<Step> steps{{.launch = 0, .observes = {1}},
+                                  {.launch = 1, .probe = 1, .observes = {3}, .loads = std::move(loads)}};
+    return plan_kernel_checks(nodes, steps).checks.at(1).inputs;
+  };
+  EXPECT_THAT(inputs_when_loading({}), ElementsAre(0));
+  EXPECT_THAT(inputs_when_loading({1}), ElementsAre(1));
+}
+
 TEST(KernelPlan, ABufferThatReachesNoCheckLeavesItsKernelUnjudged) {
   const KernelPlan plan =
       plan_kernel_checks(chain_of_four(), {{.launch = 0, .observes = {1}, .escapes = true}, {.launch = 1}});

@@ -111,6 +111,8 @@ class KernelsCheck:
     ) -> None:
         nodes = [node for node in check.fragment.nodes if node.computes]
         place = next((node.place for node in reversed(nodes) if any(node.place)), Place())
+        if ruling.outcome == "wrong":
+            ruling = self._appeal(claim, ruling)
         if ruling.outcome == "unchecked":
             missed.update(dict.fromkeys(check.launches, ruling.why_unchecked))
         if self._only is None:
@@ -146,6 +148,31 @@ class KernelsCheck:
         )
         if ruling.outcome == "wrong":
             self.wrong.setdefault(id(check), finding)
+
+    def _appeal(self, claim: Claim, ruling: Ruling) -> Ruling:
+        """Clears the kernel if it was the reference that was wrong.
+
+        Compiled code picks layouts that the eager program never had, and for which PyTorch's fp64 kernels
+        have had no second opinion. So the CPU's kernels for contiguous tensors are asked too.
+        """
+        assert ruling.defendant
+        defendant, evaluation = ruling.defendant, claim.evaluation
+        plain = [x.cpu().contiguous() if isinstance(x, torch.Tensor) else x for x in evaluation.inputs]
+        try:
+            exact = Evaluation(evaluation.fragment, plain).run(Runner(Oracle(torch.device("cpu"))))[
+                ruling.result
+            ]
+        except NoReference:
+            return ruling
+        again = replace(defendant, exact=exact.to(defendant.exact.device))
+        verdict = again.rescreen(self._oracle, claim.charge(self._oracle), defendant.observed)
+        if verdict.outcome != "sound" or torch.allclose(again.exact, defendant.exact, equal_nan=True):
+            return ruling
+        ops = ", ".join(evaluation.fragment.labels())
+        self._book.note(
+            f"PyTorch's float64 result for {ops} depends on layout or device, so the CPU's was used"
+        )
+        return Ruling(verdict)
 
     def _shared_with_eager(self, claim: Claim, ruling: Ruling, nodes: list[Node]) -> Node | None:
         """The node at fault, if the kernel calls a library routine that gives eager the same wrong result."""

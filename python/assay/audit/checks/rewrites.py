@@ -149,6 +149,6 @@ class RewritesCheck:
             stage=FINDING_STAGES.get(phase, "graph_pass"),
             ops=[culprit.op for culprit in culprits],
             backward=backward,
-            **{"pass": bad.name or PHASE_NAMES.get(phase, "")},
         )
+        finding["pass"] = bad.name or PHASE_NAMES.get(phase, "")
         finding["reason"] = f"in {name}, {finding['reason']}"

@@ -43,8 +43,8 @@ def _convolution(named: dict[str, Any], context: Context) -> Any:
     args = list(named.values())
     forward = context.node.op.name == "convolution"
     native: Any = native_convolution.convolution if forward else native_convolution.convolution_backward
-    result = native(*args) if args[0].is_cpu and native_convolution.is_faster(args) else NotImplemented
-    return _own_kernel(named, context) if result is NotImplemented else result
+    result = native(*args) if args[0].is_cpu and native_convolution.is_faster(args) else None
+    return _own_kernel(named, context) if result is None else result
 
 
 def _native_dropout(named: dict[str, Any], context: Context) -> Any:
@@ -68,6 +68,10 @@ def _rms_norm(named: dict[str, Any], context: Context) -> Any:
     scale = (x.square().mean(axes, keepdim=True) + named["eps"]).rsqrt()
     result = x * scale if named["weight"] is None else x * scale * named["weight"]
     return result if context.node.op.name == "rms_norm" else (result, scale)
+
+
+def _softmax(named: dict[str, Any], context: Context) -> Any:
+    return _own_kernel(named | {"half_to_float": False}, context)
 
 
 def _topk(named: dict[str, Any], context: Context) -> Any:
@@ -102,6 +106,8 @@ REFERENCES: dict[str, Reference] = {
     "nan_to_num_": _nan_to_num,
     "rms_norm": _rms_norm,
     "_fused_rms_norm": _rms_norm,
+    "_softmax": _softmax,
+    "_log_softmax": _softmax,
     "topk": _topk,
     "view": _view,
     "_assert_tensor_metadata": _nothing,

@@ -9,7 +9,7 @@ from assay.adapter.ops import with_autograd
 from assay.audit.references.context import Context, NoReference, Reference
 
 Tensors = Sequence[torch.Tensor]
-_CUDNN_MODES: list[Callable[..., Any]] = [torch.rnn_relu, torch.rnn_tanh, torch.lstm, torch.gru]
+_CUDNN_MODES: list[Callable[..., Tensors]] = [torch.rnn_relu, torch.rnn_tanh, torch.lstm, torch.gru]
 
 
 def _onednn(tensors: Tensors, named: dict[str, Any]) -> Tensors:
@@ -17,7 +17,9 @@ def _onednn(tensors: Tensors, named: dict[str, Any]) -> Tensors:
     state = [part.reshape(1, x.shape[1], -1) for part in (h, c)]
     order = [0] if named["reverse"] else []
     weights = weights if named["has_biases"] else weights[:2]
-    y, last_h, last_c = torch.lstm(x.flip(order), state, weights, named["has_biases"], 1, 0, False, False, False)
+    y, last_h, last_c = torch.lstm(
+        x.flip(order), state, weights, named["has_biases"], 1, 0, False, False, False
+    )
     return y.flip(order), last_h.view_as(h), last_c.view_as(c)
 
 
@@ -26,24 +28,38 @@ def _cudnn(tensors: Tensors, named: dict[str, Any]) -> Tensors:
         raise NoReference("cuDNN keeps the dropout mask between layers to itself")
     x, h, c, *weights = tensors
     cell = _CUDNN_MODES[named["mode"]]
-    rest = ([h, c] if cell is torch.lstm else h, weights, named["weight_stride0"] >= 4, named["num_layers"], 0, False)
+    rest = (
+        [h, c] if cell is torch.lstm else h,
+        weights,
+        named["weight_stride0"] >= 4,
+        named["num_layers"],
+        0,
+        False,
+    )
     with torch.backends.cudnn.flags(enabled=False):
         if named["batch_sizes"]:
-            result: Tensors = cell(x, torch.tensor(named["batch_sizes"]), *rest, named["bidirectional"])
-            return result
-        result = cell(x, *rest, named["bidirectional"], named["batch_first"])
-        return result
+            return cell(x, torch.tensor(named["batch_sizes"]), *rest, named["bidirectional"])
+        return cell(x, *rest, named["bidirectional"], named["batch_first"])
 
 
 def _cudnn_operands(named: dict[str, Any]) -> Tensors:
-    return [named["input"], named["hx"], named["hx"] if named["cx"] is None else named["cx"], *named["weight"]]
+    return [
+        named["input"],
+        named["hx"],
+        named["hx"] if named["cx"] is None else named["cx"],
+        *named["weight"],
+    ]
 
 
 def _gradients(layer: Callable[..., Tensors], operands: Tensors, named: dict[str, Any]) -> Tensors:
     with with_autograd(), torch.enable_grad():
         leaves = [tensor.detach().requires_grad_() for tensor in operands]
         cotangents = (named["grad_output"], named["grad_hy"], named["grad_cy"])
-        pairs = [(y, dy.view_as(y)) for y, dy in zip(layer(leaves, named), cotangents, strict=False) if dy is not None]
+        pairs = [
+            (y, dy.view_as(y))
+            for y, dy in zip(layer(leaves, named), cotangents, strict=False)
+            if dy is not None
+        ]
         results, given = zip(*pairs, strict=True)
         return torch.autograd.grad(results, leaves, given, allow_unused=True)
 

@@ -44,7 +44,10 @@ _NUMPY: dict[str, Callable[..., Any]] = {
 }
 # For these the kernel is the definition, and the decomposition is known to round coordinates differently.
 _DEFINED_BY_KERNEL = ("upsample", "grid_sampler", "attention")
-_CONVOLUTIONS = {"convolution": convolution, "convolution_backward": convolution_backward}
+_CONVOLUTIONS: dict[str, Callable[..., Any]] = {
+    "convolution": convolution,
+    "convolution_backward": convolution_backward,
+}
 _SMALL_ROWS = 64
 _SMALL_ELEMENTS = 2**16
 
@@ -59,7 +62,7 @@ def _elsewhere(
         )
         with np.errstate(all="ignore"):
             result = function(*moved, **moved_kwargs)
-        if result is NotImplemented:
+        if result is None:
             raise NoReference("no second opinion")
         result = substitute(
             result, lambda value: None if value is None else torch.as_tensor(value).to(device)
