@@ -45,7 +45,7 @@ class Candidate(torch.nn.Module):
     def execute(self, function: Callable[..., Any] | None = None) -> Results:
         args = self.instance().args
         if function and torch.cuda.is_initialized():
-            # As the script does: a kernel that reads its result too early must not find the last call's there.
+            # As in the script: a kernel that reads its result too early must not find an old one there.
             torch.cuda.empty_cache()
             torch.full([2**26], torch.nan, device="cuda")
         return self.forward(*args, function=function)
