@@ -88,6 +88,10 @@ void bind_lanes(nb::module_& module) {
            [](const Lane& lane, int dtype, std::uint64_t draw) {
              return as_disturbance(lane.on_stored(static_cast<DType>(dtype), draw));
            })
+      .def("shared_rounding",
+           [](const Lane& lane, int dtype, std::uint64_t draw) {
+             return lane.shared_rounding(static_cast<DType>(dtype), draw);
+           })
       .def("on_scalar", &Lane::on_scalar)
       .def("widen_spread", [](const Lane& lane, nb::handle value, nb::handle exact, nb::handle spread,
                               std::uintptr_t stream, int threads) {

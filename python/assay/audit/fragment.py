@@ -118,8 +118,12 @@ class Fragment:
     def behind(self, output: Ref) -> list[Node]:
         """The nodes that one output depends on."""
         needed, nodes = {output.id}, []
+        views = {node.id for node in self.nodes if node.op.is_view}  # a write through one may reach anything
         for node in reversed(self.nodes):
-            if node.id in needed or node.op.written(node.args, node.kwargs):
+            writes = any(
+                ref.id in needed or ref.id in views for ref in node.op.written(node.args, node.kwargs)
+            )
+            if node.id in needed or writes:
                 needed.update(node.reads())
                 nodes.append(node)
         return nodes[::-1]

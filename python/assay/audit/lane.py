@@ -1,7 +1,7 @@
 """Runs ops in one lane: in fp64, with whatever rounding the lane simulates."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import torch
@@ -59,6 +59,13 @@ class Runner:
 
     def stored(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
         return self.oracle.widen(tensor, self.lane.on_stored(code_of(dtype), self._draw()))
+
+    def reread(self, value: torch.Tensor, dtype: torch.dtype, by: Op) -> torch.Tensor:
+        """One loop of a kernel may reduce a value before it is rounded, and the next one load it rounded."""
+        value = self.stored(value, dtype)
+        if by.name.startswith("var"):
+            value.add_(value.abs(), alpha=self.lane.shared_rounding(code_of(dtype), self._draw()))
+        return value
 
     def apply(self, node: Node, fetch: Fetch, site: _native.Site | None) -> Any:
         """The node's result in this lane. An exact lane needs no `site`."""
@@ -168,9 +175,14 @@ class Evaluation:
 
     @cached_property
     def _rounded(self) -> dict[int, torch.dtype]:
-        """The values that a generated kernel computes in 16 bits, and their wider copies."""
-        rounded: dict[int, torch.dtype] = {}
-        for node in self.fragment.nodes if self._stored is not None else ():
+        """The values that compiled code computes in 16 bits, and their wider copies."""
+        if self._stored is None:
+            return {}
+        given = zip(self.fragment.inputs, self.inputs, strict=True)
+        rounded = {
+            id: x.dtype for id, x in given if id in self._stored and is_narrow(getattr(x, "dtype", None))
+        }
+        for node in self.fragment.nodes:
             dtype = next(iter(node.dtypes), None)
             if dtype is None or not is_inexact(dtype):
                 continue
@@ -199,15 +211,16 @@ class Evaluation:
                 values[ref.id] = self._enter(runner, ref.id, real[ref.id])
             return pick(values, ref), (declared.get(ref.id) or (None,))[ref.item or 0]
 
-        def fetch_anew(ref: Ref) -> tuple[Any, torch.dtype | None]:
+        def fetch_anew(op: Op, ref: Ref) -> tuple[Any, torch.dtype | None]:
             value, dtype = fetch(ref)
-            return (runner.stored(value, self._rounded[ref.id]) if ref.id in self._rounded else value), dtype
+            return (
+                runner.reread(value, self._rounded[ref.id], op) if ref.id in self._rounded else value
+            ), dtype
 
         def step(node: Node, _: dict[int, Any]) -> Any:
             site = self._sites.get(node.id)
-            # One loop of a kernel may reduce a value before it is rounded, and the next one load it rounded.
             rereads = site and site.model.accumulates and not runner.exact
-            result = runner.apply(node, fetch_anew if rereads else fetch, site)
+            result = runner.apply(node, partial(fetch_anew, node.op) if rereads else fetch, site)
             if node.id not in self._sites and node.computes:
                 fetched = (fetch(leaf) for leaf in flatten((node.args, node.kwargs)) if isinstance(leaf, Ref))
                 operands = [

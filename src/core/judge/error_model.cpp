@@ -71,6 +71,12 @@ Noise blank_noise(const Lane& lane, DType dtype, std::uint64_t draw) {
           .seed = (lane.seed * kOddMixer + draw) * kOddMixer};
 }
 
+double perturbed(double value, const Noise& noise) {
+  const numeric::Tensor scalar{.data = &value};
+  numeric::perturb(scalar, scalar, noise, {});
+  return value;
+}
+
 }  // namespace
 
 std::string_view describe(Arithmetic arithmetic) {
@@ -159,6 +165,12 @@ std::optional<Noise> Lane::on_stored(DType dtype, std::uint64_t draw) const {
   return noise;
 }
 
+double Lane::shared_rounding(DType dtype, std::uint64_t draw) const {
+  constexpr double kSharedPart = 0.25;
+  const std::optional<Noise> noise = on_stored(dtype, draw);
+  return noise ? kSharedPart * (perturbed(1, *noise) - 1) : 0;
+}
+
 double Lane::on_scalar(const Site& site, double value, std::uint64_t draw) const {
   // Only elementwise ops take a scalar as an operand. Elsewhere it is a setting, such as a scale factor.
   if (exact() || site.model.accumulates()) return value;
@@ -168,9 +180,7 @@ double Lane::on_scalar(const Site& site, double value, std::uint64_t draw) const
       blank_noise(*this, rounded ? simulated(*this, site.working, site.constant) : accumulator, draw);
   noise.ulps = 1;
   noise.keep_exact = true;
-  double result = value;
-  const numeric::Tensor scalar{.data = &result};
-  numeric::perturb(scalar, scalar, noise, {});
+  const double result = perturbed(value, noise);
   return std::isfinite(result) ? result : value;
 }
 

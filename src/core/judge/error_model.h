@@ -50,6 +50,9 @@ struct Lane {
   std::optional<numeric::Noise> on_output(const Site& site, numeric::DType dtype, std::uint64_t draw) const;
   // A stored buffer, which a fused consumer may have read or recomputed before it was rounded.
   std::optional<numeric::Noise> on_stored(numeric::DType dtype, std::uint64_t draw) const;
+  // The part of that rounding, relative to each magnitude, that all elements share. Values on one grid plus
+  // one bias round the same way, which shifts their mean however many there are.
+  double shared_rounding(numeric::DType dtype, std::uint64_t draw) const;
   double on_scalar(const Site& site, double value, std::uint64_t draw) const;
 };
 
