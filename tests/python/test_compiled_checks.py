@@ -60,6 +60,7 @@ def test_a_result_that_no_kernel_writes_is_caught(monkeypatch):
     verdict = assay.check(Program(lambda h: h.sin() + h), batch(), checks=["kernels"])
     assert wrong_findings(verdict) == [("compiled", "kernel", "aten.sin")]
     assert "nan" in verdict.explanation
+    assert verdict.upstream_status == "fail_accuracy"
 
 
 def after_tanh(target):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+
 from assay import models
 
 FOLDER = Path(__file__).parents[2] / "faults"

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+
 from assay import models
 from assay.errors import BadRequest
 from assay.models import calibration, random_weights

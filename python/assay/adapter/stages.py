@@ -1,4 +1,4 @@
-"""The forms that a graph takes on its way through the compiler, and how to run each in place of its kernels."""
+"""The forms that a graph takes in the compiler, and how to run each in place of its kernels."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,7 +18,12 @@ class Stage(NamedTuple):
 
 DYNAMO, PRE_GRAD, AOT, JOINT, PARTITION, POST_GRAD, FINAL = range(7)
 FINDING_STAGES = {DYNAMO: "dynamo", AOT: "aot"}  # the rest are graph passes
-PHASE_NAMES = {PRE_GRAD: "pre-grad passes", JOINT: "joint passes", PARTITION: "partitioner", POST_GRAD: "post-grad passes"}
+PHASE_NAMES = {
+    PRE_GRAD: "pre-grad passes",
+    JOINT: "joint passes",
+    PARTITION: "partitioner",
+    POST_GRAD: "post-grad passes",
+}
 
 
 @dataclass
@@ -40,19 +45,25 @@ class History:
 
 @dataclass
 class JointHistory(History):
-    """The graph before it is partitioned. In inference it is never partitioned, and has no `forward_outputs`."""
+    """The graph before it is partitioned. In inference it never is, and has no `forward_outputs`."""
 
     forward_outputs: int | None = None
     _suspended: list[dict[int, Any]] = field(default_factory=list)
 
-    def run_half(self, joint: Snapshot, half: Snapshot, backward: bool, args: list[Any], announce: Any) -> list[Any]:
-        """Runs the part of the joint graph that `half` was cut from. The forward keeps its values for the backward."""
+    def run_half(
+        self, joint: Snapshot, half: Snapshot, backward: bool, args: list[Any], announce: Any
+    ) -> list[Any]:
+        """Runs the part of the joint graph that `half` was cut from. The backward resumes the forward."""
         fragment = joint.fragment
         if self.forward_outputs is None:
             return fragment.run(args, announce)
         values = self._suspended.pop() if backward else dict(fragment.constants)
         given = dict(zip(half.input_names, args, strict=True))
-        real = {id: given[name] for id, name in zip(fragment.inputs, joint.input_names, strict=True) if name in given}
+        real = {
+            id: given[name]
+            for id, name in zip(fragment.inputs, joint.input_names, strict=True)
+            if name in given
+        }
         real = {id: value for id, value in real.items() if id not in values}
         values.update(real)
         # The backward reads an input as it was before the forward overwrote it.
@@ -60,7 +71,9 @@ class JointHistory(History):
         values.update({id: real[id].clone() for id in overwritten})
         for node in fragment.nodes:
             if node.id not in values and all(read in values for read in node.reads()):
-                scope = values | {node.args[0].id: real[node.args[0].id]} if _is_copy_into(node, real) else values
+                scope = (
+                    values | {node.args[0].id: real[node.args[0].id]} if _is_copy_into(node, real) else values
+                )
                 values[node.id] = run_node(node, scope, announce)
         if backward:
             return [pick(values, output) for output in fragment.outputs[self.forward_outputs :]]

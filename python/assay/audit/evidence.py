@@ -37,7 +37,9 @@ def _encode(leaf: Any) -> Any:
 def _decode(entry: dict[str, Any]) -> Any:
     if entry.keys() == {"ref", "item"}:
         return Ref(entry["ref"], entry["item"])
-    if entry.keys() == {"torch"} and isinstance(constant := vars(torch).get(entry["torch"]), _NAMED_CONSTANTS):
+    if entry.keys() == {"torch"} and isinstance(
+        constant := vars(torch).get(entry["torch"]), _NAMED_CONSTANTS
+    ):
         return constant
     if entry.keys() == {"device"} and isinstance(entry["device"], str):
         return torch.device(entry["device"])
@@ -47,7 +49,9 @@ def _decode(entry: dict[str, Any]) -> Any:
 def as_text(fragment: Fragment) -> str:
     lines = [f"graph({', '.join(f'v{id}' for id in (*fragment.inputs, *fragment.constants))}):"]
     for node in fragment.nodes:
-        arguments = ", ".join([*map(repr, node.args), *(f"{key}={value!r}" for key, value in node.kwargs.items())])
+        arguments = ", ".join(
+            [*map(repr, node.args), *(f"{key}={value!r}" for key, value in node.kwargs.items())]
+        )
         comment = " ".join(filter(None, (node.origin, *node.place)))
         lines.append(f"    v{node.id} = {node.op.label}({arguments})" + (f"  # {comment}" if comment else ""))
     return "\n".join([*lines, f"    return {fragment.outputs}", ""])
@@ -79,12 +83,21 @@ def save_claim(claim: Claim, folder: Path) -> None:
         raise ValueError(f"its inputs take over {_MAX_INPUT_BYTES >> 20} MiB")
     description = {
         "inputs": [
-            {"id": id, "device": t.device, "shape": list(t.shape), "strides": t.stride(), "alignment": facts_of(t)[3]}
+            {
+                "id": id,
+                "device": t.device,
+                "shape": list(t.shape),
+                "strides": t.stride(),
+                "alignment": facts_of(t)[3],
+            }
             for id, t in zip(fragment.inputs, inputs, strict=True)
         ],
         "nodes": [
             {"op": str(node.op.target) if node.op.is_aten else node.op.name}
-            | {name: getattr(node, name) for name in ("id", "args", "kwargs", "dtypes", "origin", "place", "draws")}
+            | {
+                name: getattr(node, name)
+                for name in ("id", "args", "kwargs", "dtypes", "origin", "place", "draws")
+            }
             for node in fragment.nodes
         ],
         "outputs": fragment.outputs,
@@ -95,7 +108,7 @@ def save_claim(claim: Claim, folder: Path) -> None:
 
 
 def load_claim(folder: Path) -> tuple[Fragment, list[torch.Tensor], bool]:
-    """The fragment, its inputs with their strides and alignment, and whether only a second opinion shows the fault."""
+    """The fragment, its inputs as they were laid out, and whether only a second opinion shows the fault."""
     description = json.loads((folder / "fragment.json").read_text(encoding="utf-8"), object_hook=_decode)
     spans = load_file(folder / "inputs.safetensors")
     inputs = []

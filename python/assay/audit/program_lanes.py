@@ -27,6 +27,9 @@ class LaneRun:
     draws: list[torch.Tensor]
     tracer: Tracer | None
 
+    def values(self) -> Results:
+        return {name: lane.value for name, lane in self.lanes.items()}
+
 
 def run_lane(
     oracle: Oracle,

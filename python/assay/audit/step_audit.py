@@ -17,7 +17,7 @@ from assay.audit.checks.kernels import KernelsCheck
 from assay.audit.checks.ops import REPEATS, OpsCheck
 from assay.audit.checks.program import ProgramCheck
 from assay.audit.checks.rewrites import RewritesCheck
-from assay.audit.checks.upstream import apply_upstream_rule
+from assay.audit.checks.upstream import apply_upstream_rule, run_in_float64
 from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle, dtype_name
 from assay.audit.program_lanes import LaneRun, run_lane
@@ -40,6 +40,10 @@ class StepAudit:
         self.step = step
         self._checks = set(step.settings["checks"]) if compiler else {"ops"} & set(step.settings["checks"])
 
+    @property
+    def _needs_shadow(self) -> bool:
+        return bool(self._checks & {"rewrites", "program"})
+
     def run(self, applies_rule: bool) -> None:
         oracle, book, compiler = self._oracle, self._book, self._compiler
         with book.phase("eager"):
@@ -53,11 +57,12 @@ class StepAudit:
         if compiler is None:
             return
         executions = self._audit_compiled(compiler)
-        if exact is None:
-            return
         with book.phase("audit"):
             if applies_rule:
-                apply_upstream_rule(oracle, book, self.step, eager, executions[0], exact, compiler.counters())
+                fp64 = exact.values() if exact else run_in_float64(oracle, self.step)
+                apply_upstream_rule(oracle, book, self.step, eager, executions[0], fp64, compiler.counters())
+            if exact is None:
+                return
             backstop = compiler.is_probed and book.covers("kernels") and "rewrites" in self._checks
             program = None
             if "program" in self._checks:
@@ -79,7 +84,7 @@ class StepAudit:
         if self._compiler:
             with self._book.phase("audit"):
                 eager, compiled = self._execute(), self._execute(self._compiler)
-                exact = run_lane(self._oracle, self.step)
+                exact = run_lane(self._oracle, self.step).values()
                 apply_upstream_rule(
                     self._oracle, self._book, self.step, eager, compiled, exact, self._compiler.counters()
                 )
@@ -118,13 +123,13 @@ class StepAudit:
 
         exact, distrusted = None, len(oracle.distrusted)
         try:
-            if self._checks - {"ops"}:
+            if self._needs_shadow:
                 exact = run_lane(oracle, step, execute=watch)
                 watched, exact.real = exact.real, {}
-            else:
+            elif "ops" in self._checks:
                 instance = step.prepare()
                 watch(Locator(instance.module))
-                watched = step.run(instance, watcher=ops[0] if ops else None)
+                watched = step.run(instance, watcher=ops[0])
             for check in ops:
                 check.finish()
         except Exception as error:

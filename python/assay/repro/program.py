@@ -19,7 +19,7 @@ _MOST_AXES = 4  # an argument this small may be an axis or a stride rather than 
 
 class _Dispatches(Watcher):
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.ops: list[Op] = []
 
     def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

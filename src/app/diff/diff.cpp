@@ -116,6 +116,7 @@ std::vector<MovedScore> moved_scores(const std::vector<CaseChange>& cases, const
     }
   }
   std::vector<MovedScore> moves;
+  moves.reserve(by_op.size());
   for (auto& each : by_op) moves.push_back(std::move(each.second));
   std::ranges::stable_sort(moves, std::greater{},
                            [](const MovedScore& m) { return size_of_move(m.before, m.after); });

@@ -91,6 +91,7 @@ std::string describe(const Imported& imported, const std::filesystem::path& run)
   std::map<std::string, int> by_status;
   for (const CaseResult& each : imported.cases) ++by_status[each.status];
   std::vector<std::string> counts;
+  counts.reserve(by_status.size());
   for (const auto& [status, count] : by_status) counts.push_back(fmt::format("{} {}", count, status));
   const auto revised =
       std::ranges::count_if(imported.cases, [](const CaseResult& each) { return !each.history.empty(); });

@@ -41,8 +41,9 @@ void add_summary_items(Listing& listing, std::string_view items, bool is_pair, c
     if (word == "...") continue;
     if (!RE2::FullMatch(word, kWord)) {
       listing.damaged = true;
-    } else if (const std::string status = word == "N/A" ? status::kNotRun : status_word(word);
-               !status.empty()) {
+      continue;
+    }
+    if (const std::string status = word == "N/A" ? status::kNotRun : status_word(word); !status.empty()) {
       if (follows_a_name) listing.models.back().status = status;
       listing.damaged |= !follows_a_name;
     } else if (is_pair && follows_a_name && !names.knows(word)) {

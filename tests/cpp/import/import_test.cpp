@@ -304,6 +304,7 @@ TEST(Import, ReadsBackAnySummaryThatAssayPrints) {
           kStatuses.at(random() % kStatuses.size());
     }
     std::vector<CaseResult> cases;
+    cases.reserve(written.size());
     for (const auto& [key, status] : written) cases.push_back({.key = key, .status = status});
     std::map<CaseKey, std::string> read;
     for (const CaseResult& each : read_back(upstream_summary(sort_cases(cases, {}))).cases)

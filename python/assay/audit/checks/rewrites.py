@@ -19,10 +19,6 @@ from assay.audit.trial import Defendant
 from assay.errors import StartOver, tolerate
 
 
-def _lane_values(run: LaneRun) -> Results:
-    return {name: lane.value for name, lane in run.lanes.items()}
-
-
 class RewritesCheck:
     def __init__(
         self, oracle: Oracle, book: Casebook, step: Step, compiler: Compiler, exact: LaneRun
@@ -86,7 +82,7 @@ class RewritesCheck:
         )
         comparison.confirm()
         if comparison.wrong:
-            self.locate(comparison, _lane_values)
+            self.locate(comparison, LaneRun.values)
         return missed | dict.fromkeys(comparison.undetermined, "rounding leaves it undetermined")
 
     @staticmethod

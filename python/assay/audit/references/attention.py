@@ -60,7 +60,8 @@ def _kept(named: dict[str, Any], context: Context, state: list[torch.Tensor]) ->
     if name not in DRAWN_RESULTS or len(state) != 2 or not torch.cuda.is_available():
         raise NoReference(f"the dropout mask of {name} cannot be recovered")
     query, key, value = (
-        torch.zeros(named[part].shape, dtype=context.dtype, device="cuda") for part in ("query", "key", "value")
+        torch.zeros(named[part].shape, dtype=context.dtype, device="cuda")
+        for part in ("query", "key", "value")
     )
     if key.shape[-3] != query.shape[-3]:
         raise NoReference("the dropout mask of grouped-query attention cannot be recovered")
@@ -87,7 +88,9 @@ def _kept(named: dict[str, Any], context: Context, state: list[torch.Tensor]) ->
 
 def _forward(named: dict[str, Any], context: Context) -> Any:
     weights, kept = _probabilities(named), _kept(named, context, context.draws)
-    result = (weights if kept is None else weights.mul_(kept)) @ _per_query_head(named["value"], named["query"])
+    result = (weights if kept is None else weights.mul_(kept)) @ _per_query_head(
+        named["value"], named["query"]
+    )
     # The log-sum-exp is laid out differently by each kernel; an error in it shows in the backward.
     return (result, *[None] * (len(context.node.dtypes) - 1))
 
@@ -107,7 +110,10 @@ def _backward(named: dict[str, Any], context: Context) -> Any:
     results = (of_query, _per_key_head(of_key, named["key"]), _per_key_head(of_value, named["value"]))
     if "grad_input_mask" not in named:
         return results
-    return (*results, of_scores.sum_to_size(named["attn_bias"].shape) if named["grad_input_mask"][3] else None)
+    return (
+        *results,
+        of_scores.sum_to_size(named["attn_bias"].shape) if named["grad_input_mask"][3] else None,
+    )
 
 
 REFERENCES: dict[str, Reference] = {

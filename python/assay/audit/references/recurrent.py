@@ -27,7 +27,7 @@ def _cudnn(tensors: Tensors, named: dict[str, Any]) -> Tensors:
     if named["dropout"] and named["train"]:
         raise NoReference("cuDNN keeps the dropout mask between layers to itself")
     x, h, c, *weights = tensors
-    cell = _CUDNN_MODES[named["mode"]]
+    cell: Callable[..., Tensors] = _CUDNN_MODES[named["mode"]]
     rest = (
         [h, c] if cell is torch.lstm else h,
         weights,
