@@ -14,14 +14,23 @@ from torch import nn
 BATCH, TOKENS, WIDTH = 32, 4096, 16
 
 
+class Block(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.project = nn.Linear(WIDTH, WIDTH)
+        self.norm = nn.LayerNorm(WIDTH)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.norm(self.project(x))
+
+
 def build() -> tuple[nn.Module, tuple[torch.Tensor]]:
-    model = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.LayerNorm(WIDTH))
-    return model.bfloat16(), (torch.randn(BATCH, TOKENS, WIDTH).bfloat16(),)
+    return Block().bfloat16(), (torch.randn(BATCH, TOKENS, WIDTH).bfloat16(),)
 
 
 if __name__ == "__main__":
     model, inputs = build()
     model(*inputs).sum().backward()
-    gradient = model.get_parameter("1.bias").grad
+    gradient = model.get_parameter("norm.bias").grad
     assert gradient is not None
     print(f"The bias gradient should be {BATCH * TOKENS}. Eager gives {gradient[0]:.0f}.")

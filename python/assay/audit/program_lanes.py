@@ -82,10 +82,8 @@ class Comparison:
         def values_in(lane: _native.Lane) -> list[torch.Tensor | None]:
             try:
                 lanes = run_lane(self._oracle, self._step, lane).lanes
-            except (
-                Exception
-            ) as error:  # noise can lead a program where it cannot go, and then nothing is known
-                tolerate(error)
+            except Exception as error:
+                tolerate(error)  # noise can lead a program where it cannot go
                 lanes = {}
             return [
                 lanes[name].value if name in lanes and not lanes[name].unknown else None

@@ -59,8 +59,6 @@ class RewritesCheck:
         """Gives the results that could not be compared, and why."""
         exact, final = self._exact.lanes, self._run(last)
         final.real.clear()
-        if not same_draws(self._exact.draws, final.draws):
-            return dict.fromkeys(exact, "the graphs draw other random numbers than the program")
         missed = {
             name: lane.unknown for run in (final.lanes, exact) for name, lane in run.items() if lane.unknown
         }
@@ -80,6 +78,11 @@ class RewritesCheck:
         comparison.screen(
             {name: partial(defendant, name) for name in exact if name in final.lanes and name not in missed}
         )
+        if comparison.defendants and not same_draws(self._exact.draws, final.draws):
+            missed |= dict.fromkeys(
+                comparison.defendants, "the graphs draw other random numbers than the program"
+            )
+            comparison.defendants = {}
         comparison.confirm()
         if comparison.wrong:
             self.locate(comparison, LaneRun.values)
