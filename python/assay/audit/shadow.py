@@ -130,8 +130,8 @@ class Shadow(Watcher):
     def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if op.is_view or op.is_allocator:
             result = self._execute(op, args, kwargs)
-            if self.tracer and op.is_view:
-                self.tracer.record_view(op)
+            if self.tracer and op.is_view and isinstance(result, torch.Tensor) and has_plain_storage(result):
+                self.tracer.record_view(op, result)
             if (op.is_allocator or op.name == "lift_fresh") and has_plain_storage(result):
                 self._shades[result.untyped_storage()] = Shade(
                     unwritten=op.is_allocator, constant=not op.is_allocator

@@ -42,8 +42,8 @@ class Tracer:
         node = self._locator.node
         return node.origin or node.label if node else op.label
 
-    def record_view(self, op: Op) -> None:
-        self._views.append(self._label(op))
+    def record_view(self, op: Op, view: torch.Tensor) -> None:
+        self._views.append(f"{self._label(op)} {view.shape} {view.stride()} {view.storage_offset()}")
 
     def record(self, op: Op, parents: list[int], lane: torch.Tensor) -> int:
         self._values.append((self._label(op), parents, lane.numel(), fingerprint(lane)))

@@ -28,6 +28,8 @@ platform::Variables speed_defaults(int jobs) {
   const int compile_jobs = std::min({std::max(cores / jobs, kFewestCompileJobs), cores, kMostCompileJobs});
   return {{"OMP_WAIT_POLICY", "PASSIVE"},  // an idle thread that spins takes a core from another case
           {"KMP_BLOCKTIME", "0"},
+          {"THP_MEM_ALLOC_ENABLE",
+           "1"},  // lanes are large and short-lived, so page faults are much of their cost
           {"OPENBLAS_NUM_THREADS", "1"},  // NumPy would start threads in the fork server
           {"TORCHINDUCTOR_COMPILE_THREADS", std::to_string(compile_jobs)},
           // By default each case starts a new interpreter for its compile pool, which imports PyTorch again.
@@ -37,7 +39,8 @@ platform::Variables speed_defaults(int jobs) {
 }
 
 bool affects_only_speed(const std::string& name) {
-  static const RE2 kSpeed(R"(\w+_CACHE_DIR|TORCHINDUCTOR_(?:COMPILE_THREADS|WORKER_START)|OMP_WAIT_POLICY)");
+  static const RE2 kSpeed(
+      R"(\w+_CACHE_DIR|TORCHINDUCTOR_(?:COMPILE_THREADS|WORKER_START)|OMP_WAIT_POLICY|THP_MEM_ALLOC_ENABLE)");
   return RE2::FullMatch(name, kSpeed);
 }
 

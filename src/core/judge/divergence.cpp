@@ -61,7 +61,7 @@ std::optional<std::string> rewritten_view(const Trace& before, const Trace& afte
   for (const std::string& view : before.views) --added[view];
   for (const std::string& view : after.views) ++added[view];
   const auto found = std::ranges::find_if(added, [](const auto& entry) { return entry.second != 0; });
-  return found == added.end() ? std::nullopt : std::optional(found->first);
+  return found == added.end() ? std::nullopt : std::optional(found->first.substr(0, found->first.find(' ')));
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ struct TracedValue {
 struct Trace {
   std::vector<TracedValue> values;
   std::vector<int> suspects;       // the values that became the differing results
-  std::vector<std::string> views;  // the view ops, which have no value of their own
+  std::vector<std::string> views;  // views have no value of their own: each is an op, a space and a layout
 };
 
 struct Culprit {

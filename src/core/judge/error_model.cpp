@@ -141,7 +141,7 @@ std::optional<Noise> Lane::on_output(const Site& site, DType dtype, std::uint64_
   noise.ulps = 1;
   noise.relative =
       only_folds(*this, site) ? kRoundedUnits * unit_of(dtype) : result_bound(model, dtype, hardware);
-  noise.absolute = model.cancels ? kCancellingUnits * unit_of(dtype) : 0;
+  noise.absolute = model.cancels && !only_folds(*this, site) ? kCancellingUnits * unit_of(dtype) : 0;
   // Every fp64 value is exact in fp64, yet an fp64 program rounds too.
   noise.keep_exact = !model.cancels;
   if (dtype == DType::kFloat64 && !rounded) {

@@ -63,9 +63,9 @@ TEST(Divergence, NamesTheHeadOfTheChainOfChangedValues) {
   EXPECT_EQ(find_divergence(before, after, false).at(0).op, "gelu");
 }
 
-TEST(Divergence, NamesAViewThatAPassRemoved) {
-  const Trace before{{traced("mm", {}, 1)}, {0}, {"permute", "view"}};
-  const Trace after{{traced("mm", {}, 2)}, {0}, {"view"}};
+TEST(Divergence, NamesAViewThatAPassChanged) {
+  const Trace before{{traced("mm", {}, 1)}, {0}, {"permute (1, 4)", "view (4, 1)"}};
+  const Trace after{{traced("mm", {}, 2)}, {0}, {"permute (4, 1)", "view (4, 1)"}};
   EXPECT_EQ(find_divergence(before, after, true).at(0).op, "permute");
 }
 
