@@ -84,7 +84,10 @@ class CulpritVote {
     const double ratio = failure_rate(op) / failure_rate(suspect);
     // Overruling every case takes evidence.
     if (suspicion == open_.end()) return ratio > 1 && in_bad_kernels_.contains(op);
-    return std::pow(ratio, static_cast<double>(open_.at(suspect).models.size())) >= kLeastLikelihood;
+    const std::size_t models = open_.at(suspect).models.size();
+    // An op that is sound more often needs more models on its side.
+    if (ratio < 1 && suspicion->second.models.size() <= models) return false;
+    return std::pow(ratio, static_cast<double>(models)) >= kLeastLikelihood;
   }
 
   // The share of the kernels through `op` that are not sound.

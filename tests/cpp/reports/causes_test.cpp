@@ -82,6 +82,13 @@ TEST(Causes, DifferentlyFusedKernelsAgreeOnTheOpThatIsNeverSound) {
       ElementsAre("mean"));
 }
 
+TEST(Causes, OneCaseThatBlamesACommonOpDoesNotOverruleAnother) {
+  const std::vector<OpList> sound{{"tanh"}};
+  EXPECT_THAT(
+      blamed_ops({wrong_kernel("a", {"tanh", "div"}, sound), wrong_kernel("b", {"erf", "tanh"}, sound)}),
+      testing::UnorderedElementsAre("erf", "tanh"));
+}
+
 TEST(Causes, TwoFaultsStayTwoThoughTheirKernelsShareOps) {
   const std::vector<OpList> sound{{"add"}, {"add", "mul"}};
   EXPECT_THAT(
