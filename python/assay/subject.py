@@ -14,6 +14,11 @@ class Instance(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
 
+    @property
+    def dtype(self) -> torch.dtype:
+        tensors = (t for t in (*self.module.parameters(), *self.args) if isinstance(t, torch.Tensor))
+        return next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), torch.float32)
+
 
 @dataclass
 class Subject:

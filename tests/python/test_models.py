@@ -167,7 +167,7 @@ def test_random_models_have_no_dead_part(name):
 
 
 def test_a_suite_model_is_restored_before_each_execution():
-    subject = models.load(request("timm", "test_resnet", mode="training", optimizer="sgd"))
+    subject = models.load(request("timm", "test_resnet", mode="training", optimizer="sgd", loss="upstream"))
     module, (x,), _ = subject.instance(0)
     before, drawn = state(module), x.clone()
     subject.loss(module(x)).backward()

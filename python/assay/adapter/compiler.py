@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from types import CodeType
 from typing import Any
 from unittest import mock
@@ -82,6 +83,9 @@ class Compiler:
         )
         options = _inductor_options(settings)
         self.is_probed = self.is_inductor and not options.get("cpp_wrapper")
+        if self.is_probed:
+            # Triton's cache then finds a kernel that another graph or case has compiled under another name.
+            options.setdefault("triton.unique_kernel_names", False)
         self.uses_cudagraphs = self.is_inductor and options["triton.cudagraphs"]
         self._options = options
         self.use_caches = use_caches and plan_folder() is not None and not options["freezing"]
@@ -114,12 +118,20 @@ class Compiler:
             stack.callback(self._forget_compiled_code)
             yield
 
+    def _restore_options(self) -> None:
+        """After each frame, some releases of Dynamo overwrite this one with eager's flag of the same name."""
+        if "deterministic" in self._options:
+            torch._inductor.config.deterministic = self._options["deterministic"]
+
     def _forget_compiled_code(self) -> None:
         for code in self._codes:
             torch._dynamo.eval_frame.reset_code(code)
 
     def __call__(self, function: Callable[..., Any], instance: Instance) -> Callable[..., Any]:
-        if self._settings["export_mode"] and function is instance.module:
+        compile = partial(torch.compile, backend=self._backend, fullgraph=self._settings["fullgraph"])
+        if function is not instance.module:
+            return compile(function, dynamic=False)  # an optimizer's shapes never change
+        if self._settings["export_mode"]:
             return self._export(instance)
         if self._settings["dynamic"] == "batch":
             tensors = [
@@ -130,10 +142,7 @@ class Compiler:
             for tensor in tensors:
                 if tensor.shape[0] == tensors[0].shape[0]:
                     torch._dynamo.maybe_mark_dynamic(tensor, 0)
-        dynamic = True if self._settings["dynamic"] == "all" else None
-        return torch.compile(
-            function, backend=self._backend, dynamic=dynamic, fullgraph=self._settings["fullgraph"]
-        )
+        return compile(function, dynamic=True if self._settings["dynamic"] == "all" else None)
 
     def _export(self, instance: Instance) -> Callable[..., Any]:
         shapes = tuple(
@@ -155,6 +164,7 @@ class Compiler:
         return call
 
     def _backend(self, module: torch.fx.GraphModule, example_inputs: list[Any]) -> Callable[..., Any]:
+        self._restore_options()
         self._codes.add(InstructionTranslator.current_tx().output.root_tx.f_code)
         graph = copy.deepcopy(module.graph)  # the backend rewrites the original in place
         attributes = copy.copy(module)
@@ -169,6 +179,7 @@ class Compiler:
         def run(*args: Any) -> Any:
             if self._stage and self._stage.phase <= PRE_GRAD:
                 return (region.captured if self._stage.phase == DYNAMO else region.after_pre_grad)(*args)
+            self._restore_options()  # for the backward, which is compiled when it first runs
             if self.on_region:
                 self.on_region(region, args)
             return region.compiled(*args)

@@ -2,34 +2,73 @@
 
 import gc
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, lru_cache
 from typing import Any
 from unittest import mock
 
+import torch._dynamo
 import torch._inductor.config
 import torch._inductor.utils
 
 # Compiling makes millions of objects that live on, and Python's default would scan them over and over.
 _ALLOCATIONS_PER_COLLECTION = 200_000
+# What only a debug trace or log would show, and what stands in for each.
+_DEBUG_TEXTS = {
+    "torch._dynamo.repro.after_aot.save_graph_repro": None,
+    "torch._functorch._aot_autograd.graph_compile._log_joint_graph": None,
+    "torch._functorch._aot_autograd.graph_compile._log_fw_bw_graphs": (None, None),
+    "torch._inductor.codecache.FxGraphCachePickler.debug_lines": [],
+}
 
 
 @contextmanager
 def shortcuts() -> Iterator[None]:
+    patches = [_dtype_rules_built_once, _comparisons_remembered]
+    if not (torch._inductor.config.trace.enabled or os.environ.keys() & {"TORCH_TRACE", "TORCH_LOGS"}):
+        patches += [_answering(name, answer) for name, answer in _DEBUG_TEXTS.items()]
     with ExitStack() as stack:
         stack.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-        # A PyTorch that has moved one of these is merely slower.
-        with suppress(ImportError, AttributeError):
-            stack.enter_context(_dtype_rules_built_once())
-        if not (torch._inductor.config.trace.enabled or "TORCH_TRACE" in os.environ):
-            with suppress(ImportError, AttributeError):
-                stack.enter_context(mock.patch("torch._dynamo.repro.after_aot.save_graph_repro", _nothing))
+        for patch in patches:
+            with suppress(ImportError, AttributeError):  # a PyTorch that has moved one is merely slower
+                stack.enter_context(patch())
         yield
 
 
-def _nothing(*args: Any, **kwargs: Any) -> None:
-    """Stands in for writing a script that only a debug trace would keep."""
+def abandon_compiler_garbage() -> None:
+    """For a process that ends with its case. The collector never scans what compiling leaves behind."""
+
+    def pause(_: Any) -> None:
+        gc.collect()  # so that only the compiler's own garbage is kept
+        gc.disable()
+
+    def resume(_: Any) -> None:
+        gc.freeze()
+        gc.enable()
+
+    torch._dynamo.config.run_gc_after_compile = False
+    torch._dynamo.on_compile_start(pause)
+    torch._dynamo.on_compile_end(resume)
+
+
+def _answering(name: str, answer: Any) -> Callable[[], Any]:
+    return lambda: mock.patch(name, lambda *args, **kwargs: answer)
+
+
+def _comparisons_remembered() -> Any:
+    """Inductor asks SymPy the same few questions about its indices, and SymPy proves each answer anew."""
+    from sympy.core import relational
+
+    return mock.patch.multiple(
+        relational, **{name: _remembered(getattr(relational, name)) for name in ("is_ge", "is_eq")}
+    )
+
+
+@cache
+def _remembered(function: Callable[..., Any]) -> Callable[..., Any]:
+    return lru_cache(maxsize=2**16, typed=True)(function)
 
 
 def _dtype_rules_built_once() -> Any:

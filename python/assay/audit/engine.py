@@ -11,6 +11,7 @@ import torch
 from assay.adapter.compiler import Compiler
 from assay.adapter.numerics import numerics_for
 from assay.audit.casebook import Casebook
+from assay.audit.optimizer_step import OptimizerStep
 from assay.audit.oracle import Oracle
 from assay.audit.step import Step
 from assay.audit.step_audit import StepAudit
@@ -61,8 +62,6 @@ def _audit(
 def _audit_steps(oracle: Oracle, book: Casebook, compiler: Compiler | None, whole: Step) -> None:
     settings = whole.settings
     optimizes = whole.is_training and settings["optimizer"]
-    # An optimizer turns the sign of a gradient that is mere rounding into a whole step. So it is judged as a
-    # program of its own, on the same gradients in every form.
     step = replace(whole, settings=settings | {"optimizer": "", "iterations": 1}) if optimizes else whole
     follows_upstream = optimizes and settings["loss"] == "upstream"
     for seed in range(settings["seed"], settings["seed"] + settings["seeds"]):
@@ -72,7 +71,7 @@ def _audit_steps(oracle: Oracle, book: Casebook, compiler: Compiler | None, whol
         step = model.step
         if optimizes:
             # Like upstream, this leaves SGD's one op uncompiled.
-            optimizer = replace(whole, seed=seed, differentiates_inputs=False, gradients=model.gradients())
+            optimizer = OptimizerStep.after(step, settings)
             StepAudit(oracle, book, compiler if settings["optimizer"] == "adam" else None, optimizer).run(
                 applies_rule=not follows_upstream
             )

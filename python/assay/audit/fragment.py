@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 
 from assay.adapter.ops import Op
+from assay.audit.oracle import is_narrow
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +42,18 @@ class Node:
 
     @property
     def label(self) -> str:
-        if self.op.name == "convert_element_type":
+        if self.is_cast:
             return "aten._to_copy"  # most decompositions hold casts, and a faulty cast is not their fault
         return self.origin if self.origin and self.op.namespace != "aten" else self.op.label
+
+    @property
+    def is_cast(self) -> bool:
+        return self.op.name == "convert_element_type"
+
+    @property
+    def rounds_elements(self) -> bool:
+        """Whether it gives a 16-bit result element by element, which a fused kernel may leave unrounded."""
+        return (self.is_cast or self.op.is_pointwise) and is_narrow(next(iter(self.dtypes), None))
 
     @property
     def computes(self) -> bool:

@@ -186,10 +186,9 @@ class Evaluation:
             dtype = next(iter(node.dtypes), None)
             if dtype is None or not is_inexact(dtype):
                 continue
-            is_cast = node.op.name == "convert_element_type"
-            if is_narrow(dtype) and (is_cast or node.op.is_pointwise):
+            if node.rounds_elements:
                 rounded[node.id] = dtype
-            elif (is_cast or node.op.is_view or node.op.name == "clone") and node.reads()[0] in rounded:
+            elif (node.is_cast or node.op.is_view or node.op.name == "clone") and node.reads()[0] in rounded:
                 rounded[node.id] = rounded[node.reads()[0]]
         return rounded
 

@@ -2,16 +2,16 @@
 
 import dataclasses
 import math
-import random
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import torch
 
 from assay.adapter.ops import leaves_of, unwatched
-from assay.audit.optimizers import adam_state, adam_step, sgd_step
+from assay.audit.optimizers import Optimizer, adam_step
+from assay.models.draws import seed_libraries
 from assay.models.placement import map_tensors
 from assay.subject import Instance, Subject
 
@@ -46,7 +46,7 @@ class Step:
     seed: int
     differentiates_inputs: bool
     resized: bool = False  # runs at a second batch size
-    gradients: Results | None = None  # if given, the step is the optimizer's alone, on these
+    has_forward: ClassVar[bool] = True
     _cotangents: dict[Any, torch.Tensor] = dataclasses.field(default_factory=dict, init=False)
 
     @property
@@ -75,8 +75,6 @@ class Step:
         self, instance: Instance, form: Form = as_written, watcher: AbstractContextManager[Any] | None = None
     ) -> Results:
         """The results may share memory with the module, and so last only until the next `prepare`."""
-        if self.gradients is not None:
-            return self._run_optimizer(instance, form, watcher, self.gradients)
         module, args, kwargs = instance
         forward = form(module, instance)
         inputs = {
@@ -87,17 +85,15 @@ class Step:
             for name, t in (*module.named_parameters(), *inputs.items())
             if t.requires_grad and t.is_leaf
         }
-        optimizer_state: list[list[torch.Tensor]] = []
-        torch.manual_seed(self.seed)
-        random.seed(self.seed)
-        np.random.seed(self.seed % 2**32)
+        optimizer = None
+        seed_libraries(self.seed)
         with torch.set_grad_enabled(self.is_training), watcher or nullcontext():
             for _ in range(self.settings["iterations"]):
                 for tensor in learned.values():
                     tensor.grad = None
                 outputs = self._forward_and_backward(forward, args, kwargs)
                 if self.is_training and self.settings["optimizer"]:
-                    self._optimize(instance, form, optimizer_state)
+                    optimizer = self._optimize(instance, form, optimizer)
         results = {f"output {i}": torch.as_tensor(leaf) for i, leaf in enumerate(outputs)}
         if self.is_training:
             results |= {
@@ -109,18 +105,6 @@ class Step:
             name: tensor.detach()
             for name, tensor in (results | dict(module.named_buffers()) | inputs).items()
         }
-
-    def _run_optimizer(
-        self, instance: Instance, form: Form, watcher: AbstractContextManager[Any] | None, gradients: Results
-    ) -> Results:
-        parameters = {name: p for name, p in instance.module.named_parameters() if name in gradients}
-        for name, parameter in parameters.items():
-            parameter.grad = gradients[name]
-        state: list[list[torch.Tensor]] = []
-        with watcher or nullcontext():
-            for _ in range(self.settings["iterations"]):
-                self._optimize(instance, form, state)
-        return {name: parameter.detach() for name, parameter in parameters.items()}
 
     def _forward_and_backward(self, forward: Callable[..., Any], args: Any, kwargs: Any) -> list[Any]:
         takes_loss = self.is_training and self.settings["loss"] == "upstream"
@@ -148,17 +132,16 @@ class Step:
                 self._cotangents[key] = torch.tensor(draws * 2 - 7).to(root.dtype).div_(2 ** (4 + halvings))
             return self._cotangents[key].to(root.device, copy=True)
 
-    @torch.no_grad()
-    def _optimize(self, instance: Instance, form: Form, state: list[list[torch.Tensor]]) -> None:
+    def _optimize(self, instance: Instance, form: Form, optimizer: Optimizer | None) -> Optimizer | None:
+        """Takes a step, and gives the optimizer for the next one."""
         pairs = [(p, p.grad) for p in instance.module.parameters() if p.grad is not None]
-        if not pairs:
-            return
-        parameters, gradients = map(list, zip(*pairs, strict=True))
-        if self.settings["optimizer"] == "sgd":
-            sgd_step(parameters, gradients)
-            return
-        state[:] = state or adam_state(parameters)
-        form(adam_step, instance)(parameters, gradients, state)
+        if pairs:
+            parameters, gradients = map(list, zip(*pairs, strict=True))
+            optimizer = optimizer or Optimizer(
+                self.settings["optimizer"], parameters, form(adam_step, instance)
+            )
+            optimizer.step(gradients)
+        return optimizer
 
 
 def _one_more_row(tensor: torch.Tensor) -> torch.Tensor:

@@ -89,17 +89,11 @@ class StepAudit:
                     self._oracle, self._book, self.step, eager, compiled, exact, self._compiler.counters()
                 )
 
-    def gradients(self) -> Results:
-        instance = self.step.prepare()
-        self.step.run(instance)
-        return {name: p.grad for name, p in instance.module.named_parameters() if p.grad is not None}
-
     def _execute(self, form: Form = as_written) -> Results:
         with self._book.timing("load"), failing_as("model_fail_to_load"):
             instance = self.step.prepare()
-        tensors = (t for t in (*instance.module.parameters(), *instance.args) if isinstance(t, torch.Tensor))
-        dtype = next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), torch.float32)
-        self._book.result["built_dtype"] = dtype_name(dtype)
+        if "built_dtype" not in self._book.result:
+            self._book.result["built_dtype"] = dtype_name(instance.dtype)
         with failing_as("eager_fail_to_run" if form is as_written else "fail_to_run"):
             return _kept(self.step.run(instance, form))
 
@@ -147,7 +141,7 @@ class StepAudit:
         return run_lane(oracle, step) if exact and len(oracle.distrusted) > distrusted else exact
 
     def _check_composites(self) -> None:
-        if self.step.gradients is not None:
+        if not self.step.has_forward:
             return
         module, args, kwargs = replace(self.step, differentiates_inputs=False).prepare()
         try:

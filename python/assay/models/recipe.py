@@ -42,6 +42,7 @@ class Request:
     eval_mode: bool = False
     train_mode: bool = False
     optimizer: str = ""
+    loss: str = ""
     preloads: Iterable[str] = ()
 
     @classmethod
@@ -52,6 +53,11 @@ class Request:
     @property
     def training(self) -> bool:
         return self.mode == "training"
+
+    @property
+    def trains_in_place(self) -> bool:
+        """Only upstream's step changes the model's own parameters. Assay's optimizer works on copies."""
+        return self.training and bool(self.optimizer) and self.loss == "upstream"
 
     @property
     def stored_dtype(self) -> torch.dtype | None:

@@ -16,7 +16,7 @@ def load(recipe: Recipe, request: Request) -> Subject:
     notes = list(recipe.notes)
     module, weights = _build(recipe, request, notes)
     place_module(module, request)
-    pristine = _Snapshot(module, parameters=bool(request.optimizer))
+    pristine = _Snapshot(module, parameters=request.trains_in_place)
     batch_size = recipe.batch_size if recipe.fixed_batch else request.batch_size or recipe.batch_size
     if request.batch_size not in (0, batch_size):
         notes.append(f"The batch size was ignored: this model runs only at {batch_size}.")

@@ -7,12 +7,14 @@ from typing import Any
 import torch
 
 from assay import models
+from assay.adapter.shortcuts import abandon_compiler_garbage
 from assay.audit.engine import audit
 from assay.errors import CaseFailure, failing_as
 
 
 def run_case(request: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any]:
     on_phase("load")
+    abandon_compiler_garbage()
     start = time.perf_counter()
     try:
         with failing_as("model_fail_to_load"):

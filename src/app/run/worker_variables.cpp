@@ -35,6 +35,10 @@ platform::Variables speed_defaults(int jobs) {
           // By default each case starts a new interpreter for its compile pool, which imports PyTorch again.
           {"TORCHINDUCTOR_WORKER_START", platform::can_fork() ? "fork" : "subprocess"},
           {"TORCH_WARM_POOL", "0"},
+          {"SYMPY_CACHE_SIZE", "none"},
+          // The machine code is the same without these by-products.
+          {"TRITON_DISABLE_LINE_INFO", "1"},
+          {"TRITON_STORE_BINARY_ONLY", "1"},
           {"PYTHONUNBUFFERED", "1"}};
 }
 

@@ -24,8 +24,7 @@ def run_in_float64(oracle: Oracle, step: Step) -> Results:
         module = copy.deepcopy(module).to(device).double()
         move = Mover(device, torch.float64)
         key = step.key | {"dtype": "as_built", "device": device}
-        step = replace(step, key=key, gradients=map_tensors(move, step.gradients))
-        return step.run(Instance(module, *map_tensors(move, inputs)))
+        return replace(step, key=key).run(Instance(module, *map_tensors(move, inputs)))
     except Exception as error:
         tolerate(error)
         return {}
