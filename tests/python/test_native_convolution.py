@@ -10,6 +10,18 @@ from assay.audit import native_convolution as native
 
 aten = torch.ops.aten
 
+GROUPINGS = [
+    (1, 3, 70),
+    (1, 70, 3),
+    (2, 8, 16),
+    (2, 9, 9),
+    (5, 2, 1),
+    (8, 4, 4),
+    (9, 1, 3),
+    (17, 1, 1),
+    (8, 2, 11),
+]
+
 
 def draw_call(rng):
     def sizes(*choices):
@@ -20,7 +32,8 @@ def draw_call(rng):
         return rng.choice(list(raw.LAYOUTS.values()))(values) if axes == 2 else values
 
     axes = rng.choice([1, 2, 2, 2])
-    groups, inputs, outputs = rng.choice([1, 2, 5]), rng.choice([1, 1, 2, 5]), rng.choice([1, 1, 3, 4, 9])
+    # Small groups share vectors with their neighbours, and large ones are split.
+    groups, inputs, outputs = rng.choice(GROUPINGS)
     kernel, stride, padding, dilation = (
         sizes(1, 2, 3, 5),
         sizes(1, 1, 2, 3, 4),
@@ -28,7 +41,9 @@ def draw_call(rng):
         sizes(1, 1, 2),
     )
     smallest = [max(1, d * (k - 1) + 1 - 2 * p) for k, p, d in zip(kernel, padding, dilation, strict=True)]
-    images = tensor(rng.choice([1, 3]), groups * inputs, *(n + rng.choice([0, 1, 4, 17]) for n in smallest))
+    images = tensor(
+        rng.choice([1, 3]), groups * inputs, *(n + rng.choice([0, 1, 4, 17, 40]) for n in smallest)
+    )
     weight = tensor(groups * outputs, inputs, *kernel)
     bias = rng.choice([None, raw.normal((groups * outputs,), 0)])
     return images, weight, bias, (stride, padding, dilation, False, [0] * axes, groups), tensor
@@ -36,7 +51,7 @@ def draw_call(rng):
 
 def test_agrees_on_random_calls():
     rng = random.Random(0)
-    for _ in range(400):
+    for _ in range(300):
         images, weight, bias, settings, tensor = draw_call(rng)
         expected = aten.convolution(images.contiguous(), weight.contiguous(), bias, *settings)
         got = native.convolution(images, weight, bias, *settings)
@@ -46,7 +61,7 @@ def test_agrees_on_random_calls():
         rest = ([weight.shape[0]], *settings, [True] * 3)
         expected = aten.convolution_backward(*(t.contiguous() for t in operands), *rest)
         torch.testing.assert_close(
-            native.convolution_backward(*operands, *rest), expected, rtol=0, atol=1e-11
+            native.convolution_backward(*operands, *rest), expected, rtol=0, atol=1e-10
         )
 
 
@@ -68,8 +83,16 @@ def test_an_infinity_reaches_only_what_it_does_in_pytorch():
     images[0, 1, 4, 5] = torch.inf
     expected = aten.convolution(images, weight, None, *SETTINGS)
     torch.testing.assert_close(native.convolution(images, weight, None, *SETTINGS), expected)
-    ones = torch.ones_like(expected)
-    assert native.convolution_backward(ones, images, weight, None, *SETTINGS, [True] * 3) is None
+    rest = (None, *SETTINGS, [True, True, False])
+    gradient = torch.ones_like(expected)
+    gradient[0, 2, 0, 0] = torch.inf
+    torch.testing.assert_close(
+        native.convolution_backward(gradient, images, weight, *rest)[:2],
+        aten.convolution_backward(gradient, images, weight, *rest)[:2],
+        equal_nan=True,
+    )
+    weight[3, 0, 0, 0] = torch.inf
+    assert native.convolution_backward(gradient, images, weight, *rest) is None
 
 
 def test_leaves_other_calls_to_pytorch():

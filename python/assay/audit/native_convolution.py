@@ -23,11 +23,10 @@ def is_faster(args: Sequence[Any]) -> bool:
     # PyTorch runs one matrix product for each group, which is slow when the matrices are small.
     if groups > 1 and weight.shape[0] // groups * weight.shape[1] <= 16 * 16:
         return True
-    # It also copies each pixel once for every window that holds it. The native kernel needs an image that
-    # fills its vectors, and gives each thread whole images or groups.
+    # It also copies each pixel once for every window that holds it. The native kernel copies each weight
+    # instead, which pays only if the image is not tiny.
     windows_overlap = max(weight.shape[2:]) > max(stride)
-    large = input.shape[2:].numel() >= 7 * 7 and input.shape[0] * groups >= torch.get_num_threads()
-    return bool(large and (windows_overlap or groups > 1))
+    return bool(input.shape[2:].numel() >= 7 * 7 and (windows_overlap or groups > 1))
 
 
 def convolution(
@@ -51,7 +50,7 @@ def convolution(
     ]
     if min(extents) < 1:
         return None
-    output = _empty([input.shape[0], weight.shape[0], *extents[4 - input.dim() :]], input, weight)
+    output = _empty([input.shape[0], weight.shape[0], *extents[: input.dim() - 2]], input, weight)
     _native.Convolution(stride, padding, dilation, groups).forward(
         to_dlpack(images),
         to_dlpack(kernel),
@@ -75,7 +74,7 @@ def convolution_backward(
     groups: int,
     output_mask: Sequence[bool],
 ) -> tuple[Tensor | None, Tensor | None, Tensor | None] | None:
-    # The kernel can spread an infinity or a NaN to gradients that PyTorch leaves finite.
+    # The kernel can spread an infinite or NaN weight to gradients that PyTorch leaves finite.
     if not _supported(input, weight, grad_output, transposed) or not weight.sum().isfinite():
         return None
     how = _native.Convolution(*_pairs(input, stride, padding, dilation), groups)
@@ -85,10 +84,8 @@ def convolution_backward(
         kernel(*(to_dlpack(_as_2d(t)) for t in (grad_output, other, result)), torch.get_num_threads())
         return result
 
-    grad_weight = gradient(how.weight_gradient, weight, input) if output_mask[1] else None
-    if grad_weight is not None and not grad_weight.sum().isfinite():
-        return None
     grad_input = gradient(how.input_gradient, input, weight) if output_mask[0] else None
+    grad_weight = gradient(how.weight_gradient, weight, input) if output_mask[1] else None
     grad_bias = grad_output.sum([0, *range(2, input.dim())]) if output_mask[2] else None
     return grad_input, grad_weight, grad_bias
 
@@ -110,14 +107,14 @@ def _supported(input: Tensor, weight: Tensor, other: Tensor | None, transposed: 
 
 
 def _pairs(input: Tensor, stride: Sizes, padding: Sizes, dilation: Sizes) -> tuple[Sizes, Sizes, Sizes]:
-    """One value serves both axes of an image, and a 1-D convolution has a height of one."""
+    """One value serves both axes of an image, and a 1-D convolution has a width of one."""
     if input.dim() == 3:
-        return (1, stride[0]), (0, padding[0]), (1, dilation[0])
+        return (stride[0], 1), (padding[0], 0), (dilation[0], 1)
     return (stride[0], stride[-1]), (padding[0], padding[-1]), (dilation[0], dilation[-1])
 
 
 def _as_2d(tensor: Tensor) -> Tensor:
-    return tensor if tensor.dim() == 4 else tensor.unsqueeze(2)
+    return tensor if tensor.dim() == 4 else tensor.unsqueeze(3)
 
 
 def _empty(shape: Sizes, input: Tensor, weight: Tensor) -> Tensor:

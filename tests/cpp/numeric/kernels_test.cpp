@@ -2,13 +2,14 @@
 #include "core/numeric/kernels.h"
 
 #include <gtest/gtest.h>
-#include <hwy/targets.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <random>
 #include <vector>
+
+#include "numeric/instruction_sets.h"
 
 namespace assay::numeric {
 namespace {
@@ -58,20 +59,8 @@ Envelope half_envelope() {
           .outlier = 5};
 }
 
-class NumericKernels : public testing::TestWithParam<std::int64_t> {
-  void SetUp() override {
-    if ((hwy::SupportedTargets() & GetParam()) == 0)
-      GTEST_SKIP() << "this processor lacks the instruction set";
-    // Better targets have lower bits.
-    hwy::DisableTargets(GetParam() - 1);
-  }
-  void TearDown() override { hwy::DisableTargets(0); }
-};
-
-INSTANTIATE_TEST_SUITE_P(, NumericKernels, testing::Values(HWY_AVX3, HWY_AVX2, HWY_STATIC_TARGET),
-                         [](const auto& target) {
-                           return std::to_string(target.index) + hwy::TargetName(target.param);
-                         });
+using NumericKernels = OnEachInstructionSet;
+INSTANTIATE_TEST_SUITE_P(, NumericKernels, instruction_sets(), instruction_set_name);
 
 TEST_P(NumericKernels, WidensFloat16WithItsSpecialValues) {
   std::vector<std::uint16_t> bits{0x3c00, 0x8001, 0x7bff, 0xfc00, 0x7e00};

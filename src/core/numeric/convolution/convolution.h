@@ -4,15 +4,15 @@
 // Tensors are laid out as PyTorch's are, with any strides: input [N, C, H, W], weight [K, C / groups, R, S],
 // output [N, K, P, Q]. Shapes that do not fit together throw std::invalid_argument.
 //
-// The gradients multiply some values by padding. So an infinite or NaN weight can spread NaN further in the
-// input gradient than PyTorch's does, and such an input can do so in the weight gradient.
+// The input's gradient multiplies weights by padding, so an infinite or NaN weight can spread NaN further in
+// it than in PyTorch's.
 #pragma once
 
 #include <array>
 
 #include "core/numeric/tensor.h"
 
-namespace assay::numeric {
+namespace assay::numeric::convolution {
 
 // Each pair is {along the height, along the width}.
 struct Convolution {
@@ -23,11 +23,11 @@ struct Convolution {
 };
 
 // Each writes its last tensor. `bias` may be null.
-void convolve(const Convolution& how, const Tensor& input, const Tensor& weight, const Tensor* bias,
-              const Tensor& output, int threads);
-void convolve_input_gradient(const Convolution& how, const Tensor& output_gradient, const Tensor& weight,
-                             const Tensor& input_gradient, int threads);
-void convolve_weight_gradient(const Convolution& how, const Tensor& output_gradient, const Tensor& input,
-                              const Tensor& weight_gradient, int threads);
+void forward(const Convolution& how, const Tensor& input, const Tensor& weight, const Tensor* bias,
+             const Tensor& output, int threads);
+void input_gradient(const Convolution& how, const Tensor& output_gradient, const Tensor& weight,
+                    const Tensor& gradient, int threads);
+void weight_gradient(const Convolution& how, const Tensor& output_gradient, const Tensor& input,
+                     const Tensor& gradient, int threads);
 
-}  // namespace assay::numeric
+}  // namespace assay::numeric::convolution
