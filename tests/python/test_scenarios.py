@@ -45,7 +45,9 @@ def test_adam_and_further_seeds_need_no_further_compilation(run):
         "model.py", "--dtype", "float16", "--mode", "training", "--optimizer", "adam", "--seeds", 3
     )["cases"]
     assert is_fully_judged(case)
-    assert case["counters"]["unique_graphs"] == 1 + 2  # parameters of shape (32,) are thrice as frequent as the rest
+    assert (
+        case["counters"]["unique_graphs"] == 1 + 2
+    )  # parameters of shape (32,) are thrice as frequent as the rest
     assert case["coverage"]["program"]["total"] == 3 * (1 + 7 + 6)  # the output, gradients and parameters
 
 

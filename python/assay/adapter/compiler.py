@@ -16,6 +16,7 @@ import torch
 import torch._dynamo
 import torch._functorch.config
 import torch._inductor.config
+import torch.compiler.config
 from torch._dynamo.backends.registry import lookup_backend
 from torch._dynamo.symbolic_convert import InstructionTranslator
 from torch._dynamo.utils import counters
@@ -71,6 +72,15 @@ def _inductor_options(settings: dict[str, Any]) -> dict[str, Any]:
             raise BadRequest(f"Inductor option {key} takes a {type(known[key]).__name__}, not '{text}'")
         options[key] = bool(value) if isinstance(known[key], bool) else value
     return options
+
+
+def _cached_by_autocast(inputs: list[Any]) -> Any:
+    """PyTorch 2.11 would serve a graph that it cached under float16 autocast to a bfloat16 one."""
+    devices = sorted({x.device.type for x in inputs if isinstance(x, torch.Tensor)})
+    enabled = [d for d in devices if torch.amp.is_autocast_available(d) and torch.is_autocast_enabled(d)]
+    tag = "".join(str(torch.get_autocast_dtype(device)) for device in enabled)
+    config: Any = torch.compiler.config
+    return config.patch(cache_key_tag=config.cache_key_tag + tag)
 
 
 class Compiler:
@@ -173,7 +183,9 @@ class Compiler:
             region.captured = torch.fx.GraphModule(attributes, graph).forward
             return region.captured(*args)
 
-        region = Region(captured, module, lookup_backend(self._settings["backend"])(module, example_inputs))
+        with _cached_by_autocast(example_inputs):
+            compiled = lookup_backend(self._settings["backend"])(module, example_inputs)
+        region = Region(captured, module, compiled)
         self.regions.append(region)
 
         def run(*args: Any) -> Any:

@@ -3,7 +3,7 @@
 import gc
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import cache, lru_cache
 from typing import Any
 from unittest import mock
@@ -15,8 +15,9 @@ import torch._inductor.utils
 # Compiling makes millions of objects that live on, and Python's default would scan them over and over.
 _ALLOCATIONS_PER_COLLECTION = 200_000
 # What only a debug trace or log would show, and what stands in for each.
-_DEBUG_TEXTS = {
+_DEBUG_TEXTS: dict[str, Any] = {
     "torch._dynamo.repro.after_aot.save_graph_repro": None,
+    "torch._functorch._aot_autograd.graph_compile._log_inference_graph": None,
     "torch._functorch._aot_autograd.graph_compile._log_joint_graph": None,
     "torch._functorch._aot_autograd.graph_compile._log_fw_bw_graphs": (None, None),
     "torch._inductor.codecache.FxGraphCachePickler.debug_lines": [],
@@ -25,7 +26,7 @@ _DEBUG_TEXTS = {
 
 @contextmanager
 def shortcuts() -> Iterator[None]:
-    patches = [_dtype_rules_built_once, _comparisons_remembered]
+    patches = [_dtype_rules_built_once, _comparisons_remembered, _pool_forked_on_demand]
     if not (torch._inductor.config.trace.enabled or os.environ.keys() & {"TORCH_TRACE", "TORCH_LOGS"}):
         patches += [_answering(name, answer) for name, answer in _DEBUG_TEXTS.items()]
     with ExitStack() as stack:
@@ -57,13 +58,23 @@ def _answering(name: str, answer: Any) -> Callable[[], Any]:
     return lambda: mock.patch(name, lambda *args, **kwargs: answer)
 
 
+def _pool_forked_on_demand() -> Any:
+    """Inductor forks its compile pool just to see that it is ready, even when every kernel is cached."""
+    from torch._inductor.async_compile import AsyncCompile, get_compile_threads
+
+    if torch._inductor.config.worker_start_method != "fork":
+        return nullcontext()
+    return mock.patch.object(
+        AsyncCompile, "use_process_pool", staticmethod(lambda: get_compile_threads() > 1)
+    )
+
+
 def _comparisons_remembered() -> Any:
     """Inductor asks SymPy the same few questions about its indices, and SymPy proves each answer anew."""
     from sympy.core import relational
 
-    return mock.patch.multiple(
-        relational, **{name: _remembered(getattr(relational, name)) for name in ("is_ge", "is_eq")}
-    )
+    is_ge, is_eq = _remembered(relational.is_ge), _remembered(relational.is_eq)
+    return mock.patch.multiple(relational, is_ge=is_ge, is_eq=is_eq)
 
 
 @cache

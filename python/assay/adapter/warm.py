@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import pkgutil
+from unittest import mock
 
 # By package. Importing these registers nothing that depends on a device or on Inductor's options.
 _FOR_EVERY_DEVICE = {
@@ -18,7 +19,8 @@ _FOR_EVERY_DEVICE = {
 }
 _FOR_ACCELERATORS = {
     "torch._inductor.runtime": "triton_heuristics",
-    "triton": "compiler language.extra.libdevice",
+    "torch._inductor.codegen": "triton_combo_kernel",
+    "triton": "compiler compiler.code_generator experimental.gluon.language language.extra.libdevice",
 }
 _PATTERNS = "torch._inductor.fx_passes.serialized_patterns"
 
@@ -27,8 +29,8 @@ def warm_compiler(devices: list[str]) -> None:
     """Touches no device. A step that this PyTorch lacks costs only time, so it is passed over."""
     if not devices:
         return
-    packages = _FOR_EVERY_DEVICE | ({} if devices == ["cpu"] else _FOR_ACCELERATORS)
-    modules = [f"{package}.{name}" for package, names in packages.items() for name in names.split()]
+    packages = [*_FOR_EVERY_DEVICE.items(), *(() if devices == ["cpu"] else _FOR_ACCELERATORS.items())]
+    modules = [f"{package}.{name}" for package, names in packages for name in names.split()]
     with contextlib.suppress(ImportError):
         patterns = pkgutil.iter_modules(importlib.import_module(_PATTERNS).__path__, f"{_PATTERNS}.")
         modules += [pattern.name for pattern in patterns]
@@ -36,9 +38,12 @@ def warm_compiler(devices: list[str]) -> None:
         with contextlib.suppress(ImportError):
             importlib.import_module(module)
     _call("torch.compiler", "list_backends")
-    # Each hashes a whole library, for the cache keys.
-    _call("torch._inductor.codecache", "torch_key")
-    _call("torch._inductor.runtime.triton_compat", "triton_key")
+    _call("torch._inductor.codecache", "torch_key")  # hashes all of PyTorch, for the cache keys
+    # Hashing Triton takes a second, and its caches already lie in a folder named after its files.
+    for owner in ("triton.runtime.cache", "torch._inductor.runtime.triton_compat"):
+        with contextlib.suppress(ImportError, AttributeError):
+            importlib.import_module("triton")
+            mock.patch(f"{owner}.triton_key", lambda: "this stack's").start()
 
 
 def _call(module: str, function: str) -> None:

@@ -158,5 +158,7 @@ def call_as_graph_means(
     """Final graphs use two things that eager lacks: overlapping copies, and results of foreach updates."""
     if op.name == "copy_" and args[0].untyped_storage() is args[1].untyped_storage():
         args = (args[0], args[1].clone(), *args[2:])
+    if function is torch.ops.prims.convert_element_type.default:
+        return args[0].to(*args[1:], **kwargs, copy=True)  # the same, without a slow layer of Python
     result = function(*args, **kwargs)
     return args[0] if result is None and op.name.startswith("_foreach") else result

@@ -102,7 +102,7 @@ def place_module(module: torch.nn.Module, request: Request) -> None:
     dtype = request.stored_dtype
     if dtype:
         getattr(module, _CASTS[dtype])()  # `to(dtype)` would make complex weights real
-    module.to(request.device)
+    module.to(request.device, non_blocking=request.device == "cuda")  # each copy would wait for the GPU
     move = Mover(request.device, dtype)
     for part in module.modules():
         attributes = vars(part)

@@ -1,11 +1,13 @@
 """Builds a suite's model once, and resets it before each execution."""
 
+from functools import lru_cache
+
 import torch
 
 from assay.errors import BadRequest
 from assay.models import calibration, random_weights
 from assay.models.draws import Draws
-from assay.models.placement import place_inputs, place_module
+from assay.models.placement import Mover, map_tensors, place_inputs, place_module
 from assay.models.recipe import Inputs, Recipe, Request
 from assay.subject import Instance, Subject
 
@@ -23,12 +25,14 @@ def load(recipe: Recipe, request: Request) -> Subject:
     trains = request.train_mode or not recipe.trains_in_eval_mode
     train_state = request.training and trains and not request.eval_mode
 
+    drawn = lru_cache(1)(lambda seed: inputs(recipe, request, seed, batch_size))
+
     def instance(seed: int) -> Instance:
         pristine.restore()
         module.zero_grad()
         module.train()  # drops what layers cache in eval mode, such as LeViT's attention biases
         module.train(train_state)
-        return Instance(module, *inputs(recipe, request, seed, batch_size))
+        return Instance(module, *map_tensors(Mover(always_copy=True), drawn(seed)))
 
     return Subject(instance, recipe.loss, weights, batch_size, notes)
 
@@ -57,7 +61,7 @@ def _build(recipe: Recipe, request: Request, notes: list[str]) -> tuple[torch.nn
 
 
 class _Snapshot:
-    """A module's state, kept on the host to spare device memory."""
+    """A module's state. Parameters are kept on the host, to spare device memory."""
 
     def __init__(self, module: torch.nn.Module, parameters: bool) -> None:
         self._buffers = [
@@ -65,8 +69,9 @@ class _Snapshot:
             for part in module.modules()
             for name, buffer in part.named_buffers(recurse=False)
         ]
-        tensors = [*module.buffers(), *(module.parameters() if parameters else ())]
-        self._values = [(tensor, tensor.detach().to("cpu", copy=True)) for tensor in tensors]
+        self._values = [(buffer, buffer.detach().clone()) for buffer in module.buffers()]
+        if parameters:
+            self._values += [(p, p.detach().to("cpu", copy=True)) for p in module.parameters()]
 
     def restore(self) -> None:
         for part, name, buffer in self._buffers:

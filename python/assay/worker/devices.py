@@ -1,5 +1,7 @@
 """Devices, through PyTorch's generic interface."""
 
+import ctypes
+import sys
 from typing import Any
 
 import torch
@@ -7,6 +9,7 @@ import torch
 from assay.errors import BadRequest
 
 _BUILT_IN = ["cpu", "cuda", "xpu", "mps"]
+_CU_CTX_SCHED_BLOCKING_SYNC = 4
 
 
 def default_device() -> str:
@@ -39,6 +42,13 @@ def examine_device(name: str) -> list[Any]:
     count = module.device_count() if hasattr(module, "device_count") else 1
     describe = getattr(module, "get_device_properties", lambda index: None)
     return [describe(index) for index in range(count)]
+
+
+def sleep_while_waiting(device: str) -> None:
+    """By default CUDA spins until the device answers, which takes a core from the other cases."""
+    if device == "cuda" and torch.version.cuda:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        driver.cuDevicePrimaryCtxSetFlags_v2(torch.cuda.current_device(), _CU_CTX_SCHED_BLOCKING_SYNC)
 
 
 def select_device(index: int) -> None:

@@ -50,8 +50,8 @@ def _preflight(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str
 
 
 def _case(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any]:
+    from assay.worker import devices
     from assay.worker.case import run_case
-    from assay.worker.devices import select_device
 
     os.environ.update(job["environment"])
     faulthandler.dump_traceback_later(min(job["timeout"] * _STACK_DUMP_AT, 1e9))
@@ -63,7 +63,8 @@ def _case(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any
             traceback.print_exc()
             return {"status": "infra_error", "error": f"PreloadFailed: {error}"}
     if job["device_index"] is not None:
-        select_device(job["device_index"])
+        devices.select_device(job["device_index"])
+    devices.sleep_while_waiting(job["request"]["key"]["device"])
     return run_case(job["request"], on_phase) | {"peak_host_bytes": _peak_host_bytes()}
 
 

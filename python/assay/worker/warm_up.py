@@ -12,10 +12,8 @@ from pathlib import Path
 from typing import Any
 
 _CORES_TO_SPARE = 8
-_LARGE_PACKAGES = (
-    "torch/_inductor torch/_inductor/codegen torch/_inductor/fx_passes torch/_dynamo torch/_functorch "
-    "torch/distributed torch/fx sympy/polys sympy/solvers sympy/functions networkx timm torchvision triton"
-)
+_LARGE_PACKAGES = ("torch", "sympy", "networkx", "timm", "torchvision", "triton")
+_NEVER_IMPORTED = r"[/\\](tests|testing|benchmarks)[/\\]"
 
 
 def warm_up(wanted: dict[str, Any], *, will_fork: bool) -> None:
@@ -50,7 +48,7 @@ def _cuda_left_alone() -> Iterator[None]:
 def _bytecode_kept_in(folder: Path) -> Iterator[None]:
     """Many images ship PyTorch without bytecode and cannot write any, so each import compiles it again."""
     before = sys.pycache_prefix, sys.dont_write_bytecode
-    compilers = []
+    compilers: list[subprocess.Popen[bytes]] = []
     torch = importlib.util.find_spec("torch")
     if torch and torch.cached and not os.path.exists(torch.cached):
         if not folder.exists() and (os.cpu_count() or 1) >= _CORES_TO_SPARE:
@@ -63,30 +61,29 @@ def _bytecode_kept_in(folder: Path) -> Iterator[None]:
     finally:
         sys.pycache_prefix, sys.dont_write_bytecode = before
         for compiler in compilers:
-            compiler.kill()
             compiler.wait()
 
 
 def _compile_ahead(folder: Path) -> list[subprocess.Popen[bytes]]:
     """While this process imports one module after another, idle cores compile the ones it will come to."""
-    compilers = []
-    for name in _LARGE_PACKAGES.split():
-        package, *inside = name.split("/")
-        spec = importlib.util.find_spec(package)
-        if spec and spec.origin:
-            source = Path(spec.origin).parent.joinpath(*inside)
-            command = [
-                sys.executable,
-                "-X",
-                f"pycache_prefix={folder}",
-                "-m",
-                "compileall",
-                "-qq",
-                "-x",
-                "tests",
-            ]
-            compilers.append(subprocess.Popen([*command, source], stdin=subprocess.DEVNULL))
-    return compilers
+    command = [
+        sys.executable,
+        "-X",
+        f"pycache_prefix={folder}",
+        "-m",
+        "compileall",
+        "-qq",
+        "-x",
+        _NEVER_IMPORTED,
+    ]
+    specs = [importlib.util.find_spec(package) for package in _LARGE_PACKAGES]
+    sources = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
+    # PyTorch is needed first, and is as large as the rest together.
+    jobs = [(os.cpu_count() or 1) * 2 // 3, *[2] * len(sources)]
+    return [
+        subprocess.Popen([*command, f"-j{count}", source], stdin=subprocess.DEVNULL)
+        for source, count in zip(sources, jobs, strict=False)
+    ]
 
 
 def _import_and_prepare(wanted: dict[str, Any], will_fork: bool) -> None:

@@ -48,6 +48,7 @@ _CONVOLUTIONS: dict[str, Callable[..., Any]] = {
     "convolution": convolution,
     "convolution_backward": convolution_backward,
 }
+_FEW_TENSORS = 4
 _SMALL_ROWS = 64
 _SMALL_ELEMENTS = 2**16
 
@@ -92,13 +93,20 @@ def small_version(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
         *bias, left, right = args
         rows = slice(_SMALL_ROWS)
         return (*(b[rows] if b.dim() == 2 else b for b in bias), left[..., rows, :], right)
+    if op.name.startswith("_foreach"):
+        if any(isinstance(arg, torch.Tensor) and arg.dim() for arg in args):
+            return args  # it holds one scalar for each tensor
+        return tuple([*map(_corner, arg[:_FEW_TENSORS])] if isinstance(arg, list) else arg for arg in args)
     if not op.is_pointwise:
         return args
     shape = torch.broadcast_shapes(*(arg.shape for arg in args if isinstance(arg, torch.Tensor)))
-    corner = list(shape)
-    for axis, length in enumerate(shape):
-        corner[axis] = max(1, min(length, _SMALL_ELEMENTS // max(1, math.prod(shape[axis + 1 :]))))
-    return tuple(
-        arg[tuple(map(slice, corner[len(shape) - arg.dim() :]))] if isinstance(arg, torch.Tensor) else arg
-        for arg in args
-    )
+    return tuple(_corner(arg, shape) for arg in args)
+
+
+def _corner(operand: Any, shape: torch.Size | None = None) -> Any:
+    """The part of an operand that the first few elements of a result of this shape depend on."""
+    if not isinstance(operand, torch.Tensor):
+        return operand
+    shape = operand.shape if shape is None else shape
+    lengths = [max(1, _SMALL_ELEMENTS // max(1, math.prod(shape[axis + 1 :]))) for axis in range(len(shape))]
+    return operand[tuple(map(slice, lengths[len(shape) - operand.dim() :]))]
