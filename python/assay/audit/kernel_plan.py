@@ -45,9 +45,7 @@ class KernelCheck:
 @dataclass
 class KernelPlan:
     launches: list[Launch]
-    probes: list[
-        tuple[list[int], list[KernelCheck]]
-    ]  # the nodes each one shows, and the checks that then run
+    probes: list[tuple[list[int], list[KernelCheck]]]  # the nodes each shows, and the checks that then run
     inputs: list[int]  # of the graph
     overwritten: set[int]  # inputs that the graph changes, or whose memory it reuses
     unreachable: set[int]  # launches
@@ -159,6 +157,7 @@ class KernelGraph:
         total = self._insert(id, id, aten.add.Tensor, (Ref(id), Ref(bias.id)))
         node.args = (*node.args[:2], None, *node.args[3:])
         self._redirects[None][id] = total.id
+        self._redirects[bias.id] = self._redirects[id]  # a copy of the bias is made for the convolution
         return total.id
 
     def _in_order(self, ids: Iterable[int]) -> Iterable[int]:
