@@ -8,5 +8,6 @@ NB_MODULE(_native, module) {
   assay::binding::bind_numeric(module);
   assay::binding::bind_judge(module);
   assay::binding::bind_blame(module);
+  assay::binding::bind_gain_fit(module);
   assay::binding::bind_repro(module);
 }

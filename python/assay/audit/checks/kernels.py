@@ -23,9 +23,6 @@ from assay.audit.references import NoReference
 from assay.audit.tensors import copy_of, facts_of
 from assay.errors import tolerate
 
-_TRIAL_GAIN = 1 + 2**-10
-_FITTED_SIGHTINGS = 4
-
 
 def each_check(
     plan: KernelPlan, args: list[Any], visit: Callable[[KernelCheck, Claim | None], None], keep: bool
@@ -64,6 +61,11 @@ def _claim_for(plan: KernelPlan, check: KernelCheck, values: dict[int, Any]) -> 
         return Claim(Evaluation(fragment, inputs), observed, scope)
     stored = frozenset(fragment.inputs).difference(plan.inputs)
     return Claim(Evaluation(fragment, inputs, stored), observed, _native.Scope.GENERATED_KERNEL)
+
+
+def _amplified(value: Any) -> Any:
+    is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
+    return value * _native.TRIAL_GAIN if is_float else value
 
 
 class KernelsCheck:
@@ -197,9 +199,9 @@ class KernelsCheck:
         for node in fragment.behind(fragment.outputs[ruling.result]):
             if node.computes:
                 by_label[node.label].append(node)
-        is_early = len(self._book.wrong_ones(stage="kernel")) < _FITTED_SIGHTINGS
+        tries_gains = _native.is_worth_fitting(len(by_label), len(self._book.wrong_ones(stage="kernel")))
         fits = {
-            label: self._fit(claim, ruling, label) if is_early and len(by_label) > 1 else -1
+            label: self._fit(claim, ruling, label) if tries_gains else _native.NOT_FITTED
             for label in by_label
         }
         return [
@@ -208,16 +210,13 @@ class KernelsCheck:
         ]
 
     def _fit(self, claim: Claim, ruling: Ruling, label: str) -> float:
-        """How much of the error a small gain on one op would explain: their squared correlation."""
+        """How much of the error a small gain on one op would explain."""
         assert ruling.defendant
 
         def amplify(node: Node, result: Any) -> Any:
             if node.label != label or node.op.name.endswith("_"):
                 return result
-            return substitute(
-                result,
-                lambda x: x * _TRIAL_GAIN if isinstance(x, torch.Tensor) and x.is_floating_point() else x,
-            )
+            return substitute(result, _amplified)
 
         exact = ruling.defendant.exact
         if not exact.is_floating_point():
@@ -230,4 +229,4 @@ class KernelsCheck:
             return 0
         error = ruling.defendant.observed.to(exact.device) - exact
         effect, error = (t.nan_to_num(0, 0, 0).flatten() for t in (effect, error))
-        return float(((effect @ error) ** 2 / ((effect @ effect) * (error @ error))).nan_to_num(0, 0, 0))
+        return _native.explained_share(float(effect @ error), float(effect @ effect), float(error @ error))
