@@ -9,8 +9,10 @@
 
 #include "binding/topics.h"
 #include "core/repro/cutting.h"
+#include "core/repro/effort.h"
 #include "core/repro/listing.h"
 #include "core/repro/shrinking.h"
+#include "core/repro/views.h"
 
 namespace assay::binding {
 namespace {
@@ -18,21 +20,47 @@ namespace {
 namespace nb = nanobind;
 
 void bind_cutting(nb::module_& module) {
-  using Nodes = std::vector<repro::GraphNode>;
+  using repro::Graph;
+  using Ids = std::vector<int>;
   nb::class_<repro::GraphNode>(module, "GraphNode")
-      .def(nb::init<std::vector<std::string>, std::string, std::string, std::vector<int>>());
+      .def(nb::init<std::vector<std::string>, std::string, std::string, int, Ids, repro::Sizes, bool>());
   nb::class_<Finding>(module, "Lead")
       .def("__init__", [](Finding* self,
                           const std::string& json) { new (self) Finding(Json::parse(json).get<Finding>()); })
-      .def("suspicion",
-           [](const Finding& self, const repro::GraphNode& node) { return repro::suspicion(node, self); })
-      .def("find_failing",
-           [](const Finding& self, const Nodes& nodes, const repro::SubsetFails& fails) {
-             return repro::find_failing(nodes, self, fails);
+      .def("likeliest_graphs",
+           [](const Finding& self, const std::vector<Graph>& graphs) {
+             return repro::likeliest_graphs(graphs, self);
            })
-      .def("cut_down",
-           [](const Finding& self, const Nodes& nodes, const repro::Subset& failing,
-              const repro::SubsetFails& fails) { return repro::cut_down(nodes, self, failing, fails); });
+      .def("cut", [](const Finding& self, const Graph& graph,
+                     const repro::SubsetFails& fails) { return repro::cut(graph, self, fails); })
+      .def("calls_to_clear", &repro::calls_to_clear);
+}
+
+void bind_effort(nb::module_& module) {
+  nb::enum_<repro::Trying>(module, "Trying")
+      .value("COMPILED", repro::Trying::kCompiled)
+      .value("INTERPRETED", repro::Trying::kInterpreted)
+      .value("EAGER", repro::Trying::kEager);
+  nb::enum_<repro::Phase>(module, "Phase")
+      .value("CUTTING", repro::Phase::kCutting)
+      .value("SIMPLIFYING", repro::Phase::kSimplifying)
+      .value("SHRINKING", repro::Phase::kShrinking);
+  nb::class_<repro::Budget>(module, "Budget")
+      .def(nb::init<int, repro::Trying>())
+      .def("begin", &repro::Budget::begin)
+      .def("spend", &repro::Budget::spend)
+      .def_prop_ro("is_spent", &repro::Budget::is_spent);
+  module.attr("STEADY_CALLS") = repro::kSteadyCalls;
+  module.attr("COUNTED_CALLS") = repro::kCountedCalls;
+  module.def("calls_to_expose", &repro::calls_to_expose);
+}
+
+void bind_views(nb::module_& module) {
+  nb::class_<repro::PermutedBox>(module, "PermutedBox")
+      .def_ro("starts", &repro::PermutedBox::starts)
+      .def_ro("lengths", &repro::PermutedBox::lengths)
+      .def_ro("order", &repro::PermutedBox::order);
+  module.def("as_permuted_box", &repro::as_permuted_box);
 }
 
 void bind_shrinking(nb::module_& module) {
@@ -60,13 +88,14 @@ void bind_listing(nb::module_& module) {
                                const std::function<double(const std::string&)>& measure) {
     return repro::choose_gate({elements, leans, loose}, measure);
   });
-  module.def("calls_to_expose", &repro::calls_to_expose);
 }
 
 }  // namespace
 
 void bind_repro(nb::module_& module) {
   bind_cutting(module);
+  bind_effort(module);
+  bind_views(module);
   bind_shrinking(module);
   bind_listing(module);
 }

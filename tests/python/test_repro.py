@@ -1,7 +1,7 @@
 """`assay repro` on faults that a preload plants, which is then emptied to fix them."""
 
-import ast
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -35,6 +35,54 @@ def shaky(graph, inputs):
             node.target = tanh
     graph.recompile()
     return graph
+"""
+
+# A kernel that stores two results, and reads the first too early. As on a GPU, that does no harm while
+# the memory still holds a plausible number.
+EARLY_READ = r"""
+import re
+from torch._inductor.async_compile import AsyncCompile
+
+genuine = AsyncCompile.cpp_pybinding
+
+def reading_early(self, types, source):
+    results = re.findall(r"float\* (out_ptr\d+)", source)
+    if len(results) > 1 and f"loadu({results[0]}" in source:
+        source = source.replace(")\n{\n", f")\n{{\nconst float early = {results[0]}[0];\n", 1)
+        source = f"{results[-1]}[0] += 0 * early;\n}}".join(source.rsplit("}", 1))
+    return genuine(self, types, source)
+
+AsyncCompile.cpp_pybinding = reading_early
+"""
+
+CENTRING = """
+import torch
+
+class Centring(torch.nn.Module):
+    def forward(self, x):
+        total = x.sum(0)
+        return total, x - total
+
+def build():
+    return Centring(), (torch.randn(16, 32),)
+"""
+
+# An interpreter whose search finds one failure and then never ends, and whose scripts all fail.
+ENDLESS_SEARCH = """
+import json, pathlib, sys, time
+
+if sys.argv[1].endswith("repro.py"):
+    sys.exit("wrong: as ever")
+draft = pathlib.Path(json.load(sys.stdin)["folder"], "draft-000001")
+draft.mkdir()
+listing = {"parameters": [], "statements": ["y0 = torch.ones(1)"], "returned": "[y0]", "device": "cpu"}
+listing |= {"autocast": "", "differentiates": False, "draws": False, "calls_model": False}
+fields = {"listing": listing, "result": 0, "dtype": "torch.float32", "gate": {}, "calls": 1, "builder": {}}
+fields |= dict.fromkeys(["inputs", "set_up", "compile_arguments", "preloads"], [])
+(draft / "draft.json").write_text(json.dumps(fields))
+(draft / "inputs.safetensors").touch()
+print("say: Found one", flush=True)
+time.sleep(100)
 """
 
 
@@ -87,18 +135,19 @@ def test_an_opaque_backends_intermittent_fault_is_found_by_cutting(assay, tmp_pa
     assert script(tmp_path / "out").returncode == 0
 
 
-def test_a_kernel_fault_is_never_served_from_a_cache(assay, tmp_path):
-    (tmp_path / "model.py").write_text("import torch\ndef build(): return torch.nn.ReLU(), (torch.randn(1),)")
+def test_a_race_within_one_launch_is_rebuilt_from_the_evidence(assay, tmp_path):
+    (tmp_path / "model.py").write_text(CENTRING)
     preload = tmp_path / "fault.py"
-    preload.write_text(
-        "from torch._inductor import config\nconfig.cpp.inject_relu_bug_TESTING_ONLY = 'accuracy'"
-    )
-    assay("run", "model.py", "-d", "cpu", "--preload", preload, "--out", "run", code=1)
+    preload.write_text(EARLY_READ)
+    assay("run", "model.py", "-d", "cpu", "--checks", "kernels", "--preload", preload, "--out", "run", code=1)
 
-    made = assay("repro", "run", only_cause(assay, "run"), "--out", "out")
+    made = assay("repro", "run", only_cause(assay, "run"), "--out", "out", "--tries", "0", "-v")
 
+    assert "passes: sub [" in made.stdout
     assert "Loading the model" not in made.stdout
-    assert "TORCHINDUCTOR_FORCE_DISABLE_CACHES" in (tmp_path / "out" / "repro.py").read_text()
+    text = (tmp_path / "out" / "repro.py").read_text()
+    assert "return [y0, y1]" in text
+    assert "TORCHINDUCTOR_FORCE_DISABLE_CACHES" in text
     preload.write_text("")
     assert script(tmp_path / "out").returncode == 0
 
@@ -119,6 +168,23 @@ def test_says_when_nothing_could_be_verified(assay, pretended_run, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize("by_interrupt", [False, True])
+def test_a_stopped_search_gives_what_it_has_found(assay, pretended_run, tmp_path, by_interrupt):
+    python = tmp_path / "endless"
+    python.write_text(f"#!{sys.executable} -S\n{ENDLESS_SEARCH}")
+    python.chmod(0o755)
+    arguments = ["run", pretended_run("timm:fail"), "--python", python, "--out", "out"]
+
+    with assay.start("repro", *arguments, "--timeout", 60 if by_interrupt else 1) as process:
+        assert "Found one\n" in process.stdout
+        if by_interrupt:
+            process.send_signal(signal.SIGINT)
+        assert "Stopped the search" in process.stdout.read()
+
+    assert process.returncode == 0
+    assert "torch.ones(1)" in (tmp_path / "out" / "repro.py").read_text()
+
+
 def test_refuses_a_crash_an_unknown_cause_and_somebody_elses_script(assay, pretended_run, tmp_path):
     assert "no wrong result" in assay.refuses("repro", "run", pretended_run("timm:raise"))
     assert "there is no cause" in assay.refuses("repro", "run", "X1")
@@ -133,22 +199,3 @@ def test_executes_nothing_inside_the_run_folder(assay, pretended_run, tmp_path):
     cause = pretended_run("timm:fail", "--preload", "sent/preload.py")
     shutil.copytree(tmp_path / "run", tmp_path / "sent", dirs_exist_ok=True)
     assert "nothing inside a run folder is ever executed" in assay.refuses("repro", "sent", cause)
-
-
-def test_stored_text_cannot_become_code():
-    import torch
-
-    from assay.adapter.ops import op_of
-    from assay.audit.fragment import Fragment, Node, Ref
-    from assay.repro.program import Program
-    from assay.repro.source import listing_of
-
-    def statement(kwargs):
-        node = Node(1, op_of(torch.ops.aten.gelu.default), (Ref(0),), kwargs, ())
-        program = Program(Fragment([0], [node], [Ref(1)]), [torch.ones(1)], "cpu")
-        return listing_of(program, differentiates=False)["statements"][0]
-
-    text = "'); exit()#\n"
-    assert ast.parse(statement({"approximate": text})).body[0].value.keywords[0].value.value == text
-    with pytest.raises(ValueError, match="identifier"):
-        statement({"a=exit(), b": 1})

@@ -6,7 +6,8 @@ import math
 import operator
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -91,8 +92,8 @@ def compile_arguments(settings: dict[str, Any], draws: bool) -> dict[str, Any]:
     return arguments
 
 
-def without_kernels(options: dict[str, Any]) -> Callable[..., Any]:
-    """A backend that goes through all of Inductor's rewrites, and then interprets the graph."""
+def without_kernels(arguments: dict[str, Any]) -> dict[str, Any]:
+    """For `torch.compile` to go through all of Inductor's rewrites, and then interpret the graph."""
 
     def interpret(module: fx.GraphModule, inputs: list[Any], is_inference: bool = False, **_: Any) -> Any:
         compile_fx.view_to_reshape(module)
@@ -108,7 +109,44 @@ def without_kernels(options: dict[str, Any]) -> Callable[..., Any]:
         run._boxed_call = True  # type: ignore[attr-defined]
         return run
 
-    return lambda module, inputs: compile_fx.compile_fx(module, inputs, interpret, config_patches=options)
+    def backend(module: fx.GraphModule, inputs: list[Any]) -> Any:
+        return compile_fx.compile_fx(module, inputs, interpret, config_patches=arguments.get("options"))
+
+    return arguments | {"backend": backend, "options": None}
+
+
+class BufferPoison:
+    """Starts Inductor's buffers as NaN, as the Kernels check does.
+
+    A kernel that reads a buffer before writing it would otherwise find the last call's result there, which is
+    right. Filling free memory beforehand does not do: an allocator prefers the gaps between live tensors.
+    """
+
+    def __init__(self, device: str) -> None:
+        home, name = torch._C._dynamo.guards, f"_empty_strided_{device}"
+        poisoned = (
+            f'lambda size, stride, dtype: torch.empty_strided(size, stride, dtype=dtype, device="{device}")'
+            ".fill_(torch.nan if dtype.is_floating_point else -1)"
+        )
+        why = "Inductor's buffers start as NaN, so that an old result in their memory cannot hide the fault"
+        self.lines = [f"torch._C._dynamo.guards.{name} = {poisoned}  # {why}"]  # for a script
+        self.was_used = False  # in the latest `applied`
+        self._is_applied = False
+        if hasattr(home, name):
+            self._plain, self._poisoned = getattr(home, name), eval(poisoned)
+            setattr(home, name, self._allocate)  # a wrapper looks it up once, when it is loaded
+
+    def _allocate(self, *layout: Any) -> Any:
+        self.was_used |= self._is_applied
+        return (self._poisoned if self._is_applied else self._plain)(*layout)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        self._is_applied, self.was_used = True, False
+        try:
+            yield
+        finally:
+            self._is_applied = False
 
 
 def lend_probes() -> None:

@@ -2,6 +2,9 @@
 
 import json
 import operator
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +16,31 @@ from assay.adapter.ops import op_named, op_of
 from assay.audit.claim import Claim
 from assay.audit.fragment import Fragment, Node, Place, Ref, run_node, substitute
 from assay.audit.lane import Evaluation
-from assay.audit.tensors import facts_of, span_of
+from assay.audit.tensors import span_of
 
+WIDEST_VECTOR = 64
 _MAX_INPUT_BYTES = 2**29
 _FUNCTIONS = {function.__name__: function for function in (operator.getitem, lay_out)}
 _NAMED_CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
+
+
+Strides = Mapping[int, Sequence[int]]  # by node
+
+
+@dataclass
+class KernelClaim(Claim):
+    """With what it takes to have the same kernel generated again."""
+
+    strides: Strides = field(default_factory=dict)  # of the real buffers, whose copies have lost their gaps
+    launch: Sequence[Evaluation] = ()  # each loop nest that was launched together with this one, and itself
+
+
+@dataclass
+class StoredOps:
+    fragment: Fragment
+    inputs: list[torch.Tensor]  # with their strides, alignment and shared storage
+    output_strides: list[list[int] | None]  # where a kernel chose them
+    second_opinion: bool  # only one shows the fault
 
 
 def _encode(leaf: Any) -> Any:
@@ -57,7 +80,7 @@ def as_text(fragment: Fragment) -> str:
     return "\n".join([*lines, f"    return {fragment.outputs}", ""])
 
 
-def concrete(evaluation: Evaluation) -> tuple[Fragment, list[torch.Tensor]]:
+def _concrete(evaluation: Evaluation) -> tuple[Fragment, list[torch.Tensor]]:
     """The same computation with every size and scalar written in, so that its inputs are all tensors."""
     fragment = evaluation.fragment
     given = {**dict(zip(fragment.inputs, evaluation.inputs, strict=True)), **fragment.constants}
@@ -72,25 +95,72 @@ def concrete(evaluation: Evaluation) -> tuple[Fragment, list[torch.Tensor]]:
         args, kwargs = substitute(
             (node.args, node.kwargs), lambda leaf: known.get(leaf.id, leaf) if isinstance(leaf, Ref) else leaf
         )
-        nodes.append(Node(node.id, node.op, args, kwargs, node.dtypes, node.origin, node.place, node.draws))
+        nodes.append(replace(node, args=args, kwargs=kwargs))
     return Fragment(list(tensors), nodes, fragment.outputs), list(tensors.values())
 
 
+def _joined(parts: Sequence[Evaluation]) -> Evaluation:
+    """One evaluation that computes what each part does, and returns it all."""
+    whole, inputs, defined = Fragment([], [], []), [], set()
+    for part in parts:
+        for id, value in zip(part.fragment.inputs, part.inputs, strict=True):
+            if id not in defined:
+                whole.inputs.append(id)
+                inputs.append(value)
+        defined.update(whole.inputs)
+        whole.nodes += [node for node in part.fragment.nodes if node.id not in defined]
+        defined.update(node.id for node in part.fragment.nodes)
+        whole.outputs += part.fragment.outputs
+        whole.constants |= part.fragment.constants
+    return Evaluation(whole, inputs)
+
+
+def shared_spans(tensors: Sequence[torch.Tensor]) -> list[tuple[torch.Tensor, dict[int, int]]]:
+    """For each storage, a CPU copy of the stretch that these tensors view, and their offsets by position.
+
+    The copy starts at a vector's boundary, so that each view keeps its alignment.
+    """
+    groups: dict[tuple[torch.UntypedStorage, torch.dtype], dict[int, torch.Tensor]] = defaultdict(dict)
+    for i, x in enumerate(tensors):
+        groups[x.untyped_storage(), x.dtype][i] = x.detach()
+    spans = []
+    for group in groups.values():
+        first = min(group.values(), key=lambda x: int(x.storage_offset()))
+        lead = first.data_ptr() % WIDEST_VECTOR // first.element_size()
+        offsets = {i: lead + int(x.storage_offset() - first.storage_offset()) for i, x in group.items()}
+        length = max(offsets[i] + span_of(x).numel() for i, x in group.items())
+        span = torch.zeros(length, dtype=first.dtype, device="cpu")
+        span[lead:] = first.as_strided((length - lead,), (1,))
+        spans.append((span, offsets))
+    return spans
+
+
 def save_claim(claim: Claim, folder: Path) -> None:
-    fragment, inputs = concrete(claim.evaluation)
-    spans = {str(id): span_of(tensor) for id, tensor in zip(fragment.inputs, inputs, strict=True)}
-    if sum(span.nbytes for span in spans.values()) > _MAX_INPUT_BYTES:
+    strides, launch = (claim.strides, claim.launch) if isinstance(claim, KernelClaim) else ({}, ())
+    files = folder / "fragment.json", folder / "inputs.safetensors"
+    _save_ops(claim.evaluation, strides, claim.second_opinion, *files)
+    if len(launch) > 1:
+        _save_ops(_joined(launch), strides, False, folder / "launch.json", folder / "launch.safetensors")
+
+
+def _save_ops(
+    evaluation: Evaluation, strides: Strides, second_opinion: bool, ops_file: Path, inputs_file: Path
+) -> None:
+    fragment, inputs = _concrete(evaluation)
+    if sum(span_of(x).nbytes for x in inputs) > _MAX_INPUT_BYTES:
         raise ValueError(f"its inputs take over {_MAX_INPUT_BYTES >> 20} MiB")
+    inputs = [
+        lay_out(x, list(strides.get(id, x.stride()))) for id, x in zip(fragment.inputs, inputs, strict=True)
+    ]
+    spans: dict[str, torch.Tensor] = {}
+    places: dict[int, dict[str, Any]] = {}
+    for number, (span, offsets) in enumerate(shared_spans(inputs)):
+        spans[str(number)] = span
+        places |= {i: {"storage": str(number), "offset": offset} for i, offset in offsets.items()}
     description = {
         "inputs": [
-            {
-                "id": id,
-                "device": t.device,
-                "shape": list(t.shape),
-                "strides": t.stride(),
-                "alignment": facts_of(t)[3],
-            }
-            for id, t in zip(fragment.inputs, inputs, strict=True)
+            {"id": id, "device": x.device, "shape": list(x.shape), "strides": x.stride(), **places[i]}
+            for i, (id, x) in enumerate(zip(fragment.inputs, inputs, strict=True))
         ],
         "nodes": [
             {"op": str(node.op.target) if node.op.is_aten else node.op.name}
@@ -101,22 +171,27 @@ def save_claim(claim: Claim, folder: Path) -> None:
             for node in fragment.nodes
         ],
         "outputs": fragment.outputs,
-        "second_opinion": claim.second_opinion,
+        "output_strides": [strides.get(ref.id) for ref in fragment.outputs],
+        "second_opinion": second_opinion,
     }
-    (folder / "fragment.json").write_text(json.dumps(substitute(description, _encode)), encoding="utf-8")
-    save_file({id: span.detach().cpu().clone() for id, span in spans.items()}, folder / "inputs.safetensors")
+    save_file(spans, inputs_file)
+    ops_file.write_text(json.dumps(substitute(description, _encode)), encoding="utf-8")
 
 
-def load_claim(folder: Path) -> tuple[Fragment, list[torch.Tensor], bool]:
-    """The fragment, its inputs as they were laid out, and whether only a second opinion shows the fault."""
-    description = json.loads((folder / "fragment.json").read_text(encoding="utf-8"), object_hook=_decode)
-    spans = load_file(folder / "inputs.safetensors")
-    inputs = []
-    for entry in description["inputs"]:
-        span = spans[str(entry["id"])]
-        offset = entry["alignment"] % 64 // span.element_size()
-        storage = torch.cat([span.new_zeros(offset), span]).to(entry["device"])
-        inputs.append(storage.as_strided(entry["shape"], entry["strides"], offset))
+def _load_inputs(entries: list[dict[str, Any]], file: Path) -> list[torch.Tensor]:
+    spans = load_file(file)
+    for entry in entries:
+        if "storage" not in entry:  # older evidence has a span for each input, from its first element
+            name = entry["storage"] = str(entry["id"])
+            entry["offset"] = entry["alignment"] % WIDEST_VECTOR // spans[name].element_size()
+            spans[name] = torch.cat([spans[name].new_zeros(entry["offset"]), spans[name]])
+    devices = {entry["storage"]: entry["device"] for entry in entries}
+    storages = {name: spans[name].to(device, copy=True) for name, device in devices.items()}
+    return [storages[e["storage"]].as_strided(e["shape"], e["strides"], e["offset"]) for e in entries]
+
+
+def load_ops(ops_file: Path, inputs_file: Path) -> StoredOps:
+    description = json.loads(ops_file.read_text(encoding="utf-8"), object_hook=_decode)
     nodes = [
         Node(
             entry["id"],
@@ -131,4 +206,5 @@ def load_claim(folder: Path) -> tuple[Fragment, list[torch.Tensor], bool]:
         for entry in description["nodes"]
     ]
     fragment = Fragment([entry["id"] for entry in description["inputs"]], nodes, description["outputs"])
-    return fragment, inputs, description["second_opinion"]
+    inputs = _load_inputs(description["inputs"], inputs_file)
+    return StoredOps(fragment, inputs, description.get("output_strides", []), description["second_opinion"])

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -23,9 +23,10 @@ def _plain(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class Candidate(torch.nn.Module):
-    def __init__(self, program: Program, differentiates: bool) -> None:
+    def __init__(self, program: Program, differentiates: bool, compile_arguments: dict[str, Any]) -> None:
         super().__init__()
         self.program = program
+        self.compile_arguments = compile_arguments  # none for a fault of eager
         self.listing = listing_of(program, differentiates=differentiates)
         self.code: dict[str, Any] = {"__name__": "__main__"}
         exec(compile(_native.module_text(json.dumps(self.listing)), "repro.py", "exec"), self.code)
@@ -43,15 +44,10 @@ class Candidate(torch.nn.Module):
             ]
 
     def execute(self, function: Callable[..., Any] | None = None) -> Results:
-        args = self.instance().args
-        if function and torch.cuda.is_initialized():
-            # As in the script: a kernel that reads its result too early must not find an old one there.
-            torch.cuda.empty_cache()
-            torch.full([2**26], torch.nan, device="cuda")
-        return self.forward(*args, function=function)
+        return self.forward(*self.instance().args, function=function)
 
 
-@dataclass
+@dataclass(eq=False)
 class Failure:
     """A candidate, and the test by which its script tells that one of its results is wrong."""
 
@@ -62,6 +58,8 @@ class Failure:
     rounding: torch.Tensor
     gate: _native.Gate | None = None  # None when the shape or dtype is what is wrong
     calls: int = 1
+    set_up: list[str] = field(default_factory=list)  # lines without which the fault may not show
+    hotspot: _native.Hotspot = field(default_factory=lambda: _native.Hotspot([], []))
 
     @classmethod
     def of_shape(cls, candidate: Candidate, result: int, right: torch.Tensor) -> "Failure":
@@ -99,8 +97,8 @@ class Failure:
         z = self.errors(got)
         return z is None or bool(self.gate and self._measure(z, self.gate.statistic) > self.gate.limit)
 
-    def hotspot(self, got: torch.Tensor) -> _native.Hotspot:
+    def locate(self, got: torch.Tensor) -> None:
         z = self.errors(got)
-        if z is None or not z.dim():
-            return _native.Hotspot([], [])
-        return _native.Hotspot(z.shape, [int(i) for i in torch.unravel_index(z.abs().argmax(), z.shape)])
+        if z is not None and z.dim():
+            worst = [int(i) for i in torch.unravel_index(z.abs().argmax(), z.shape)]
+            self.hotspot = _native.Hotspot(z.shape, worst)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from assay import _native
-from assay.adapter.standalone import compile_arguments, without_kernels
+from assay.adapter.standalone import BufferPoison, compile_arguments, without_kernels
 from assay.audit.claim import Claim
 from assay.audit.fragment import Fragment, Ref
 from assay.audit.lane import Evaluation
@@ -20,38 +20,33 @@ from assay.repro.candidate import Candidate, Failure, Results
 from assay.repro.program import Program
 from assay.subject import Subject
 
-_STEADY_CALLS = 10  # calls are cheap beside a compilation, and the run may not have seen the fault vary
-_INTERMITTENT_CALLS = 50
-
 
 class Judge:
-    def __init__(self, request: dict[str, Any]) -> None:
+    def __init__(self, request: dict[str, Any], lead: _native.Lead) -> None:
         self._key, self._settings, self._finding = request["key"], request["settings"], request["finding"]
         self._trusts_eager = request["trusts_eager"]
         self._is_intermittent = self._finding["bad_runs"] < self._finding["runs"]
         device = torch.device(self._key["device"])
+        self._calls = lead.calls_to_clear(device.type == "cpu")
         self._oracle = Oracle(device, on_cpu=self._settings["oracle"] == "cpu", tf32=self._settings["tf32"])
+        self._poison = BufferPoison(device.type)
         self.compiles = self._finding["side"] == "compiled"
-        self.hotspot = _native.Hotspot([], [])  # of the latest failure
         self.last_error = ""
-
-    def compile_arguments(self, program: Program) -> dict[str, Any]:
-        return compile_arguments(self._settings, program.draws) if self.compiles else {}
 
     def __call__(self, program: Program, *, interpreted: bool) -> Failure | None:
         learns = bool(program.build_model) or any(x.requires_grad for x in program.inputs)
-        candidate = Candidate(program, learns and self._key["mode"] == "training")
-        function, arguments = candidate.code["program"], self.compile_arguments(program)
+        arguments = compile_arguments(self._settings, program.draws) if self.compiles else {}
+        candidate = Candidate(program, learns and self._key["mode"] == "training", arguments)
+        function = candidate.code["program"]
         eager = candidate.execute() if self.compiles else None  # raises if it is not a legal program
         if self.compiles:
             torch.compiler.reset()
-            if interpreted:
-                arguments["backend"] = without_kernels(arguments.pop("options", {}))
-            function = torch.compile(function, **arguments)
+            function = torch.compile(function, **without_kernels(arguments) if interpreted else arguments)
         rule = self._rule_on_ops if program.is_aten else self._rule_on_program
         sound: Results | None = None
-        for _ in range(_INTERMITTENT_CALLS if self._is_intermittent else _STEADY_CALLS):
-            results = candidate.execute(function)
+        for _ in range(self._calls):
+            with self._poison.applied():
+                results = candidate.execute(function)
             if sound and all(map(same_bits, results, sound)):
                 continue
             if failure := rule(candidate, results):
@@ -64,22 +59,23 @@ class Judge:
     def _repeated(
         self, failure: Failure, wrong: torch.Tensor, function: Callable[..., Any], varies: bool
     ) -> Failure | None:
-        """The failure with the number of calls that its script must make, unless it does not show again."""
+        """The failure with what its script must do to see it, unless it does not show again."""
 
         def result() -> torch.Tensor:
             return failure.candidate.execute(function)[failure.result]
 
-        if (
-            varies
-            or self._is_intermittent
-            or not all(same_bits(result(), wrong) for _ in range(_STEADY_CALLS))
-        ):
-            failures = sum(failure.shows_in(result()) for _ in range(_INTERMITTENT_CALLS))
-            if not failures:
-                return None
-            failure.calls = _native.calls_to_expose(failures, _INTERMITTENT_CALLS)
-        self.hotspot = failure.hotspot(wrong)
-        return failure
+        failure.locate(wrong)
+        # NaN may be the poison, left behind for the next call to find.
+        may_be_steady = not (
+            varies or self._is_intermittent or (self._poison.was_used and wrong.isnan().any())
+        )
+        if may_be_steady and all(same_bits(result(), wrong) for _ in range(_native.STEADY_CALLS)):
+            return failure
+        with self._poison.applied():
+            failures = sum(failure.shows_in(result()) for _ in range(_native.COUNTED_CALLS))
+        failure.calls = _native.calls_to_expose(failures)
+        failure.set_up = self._poison.lines if self._poison.was_used else []
+        return failure if failures else None
 
     def _rule_on_ops(self, candidate: Candidate, results: Results) -> Failure | None:
         program, scope = candidate.program, _native.Scope.LIBRARY_OP
@@ -100,10 +96,8 @@ class Judge:
 
     def _rule_on_program(self, candidate: Candidate, results: Results) -> Failure | None:
         oracle = self._oracle
-        key = self._key | {
-            "mode": "inference",
-            "dtype": "as_built",
-        }  # a candidate has its own backward and autocast
+        # A candidate has its own backward and autocast.
+        key = self._key | {"mode": "inference", "dtype": "as_built"}
         step = Step(
             Subject(candidate.instance, torch.mean), key, self._settings | {"iterations": 1}, 0, False
         )

@@ -1,7 +1,7 @@
 """Where a search starts: the finding's stored ops, the model's captured graphs, or the model as it is."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,15 +10,17 @@ from typing import Any
 import torch
 
 from assay import models
-from assay.adapter.ops import map_tensors, op_of
+from assay.adapter.ops import op_of
 from assay.adapter.standalone import fragment_of
-from assay.audit.evidence import load_claim
+from assay.audit.evidence import load_ops
 from assay.audit.fragment import Fragment, Node, Ref
 from assay.audit.step import Step
 from assay.audit.tensors import copies_keeping_aliases
 from assay.models import files
+from assay.models.placement import map_tensors
 from assay.models.recipe import Request
 from assay.repro.program import Program
+from assay.repro.rewiring import with_output_strides
 
 
 class Origins:
@@ -43,13 +45,17 @@ class Origins:
     def _autocast(self) -> torch.dtype | None:
         return torch.get_autocast_dtype(self._device) if torch.is_autocast_enabled(self._device) else None
 
-    def stored_ops(self) -> list[Program]:
-        if not self._request["evidence"]:
-            return []
-        fragment, inputs, second_opinion = load_claim(Path(self._request["evidence"]))
-        return [
-            Program(fragment, [], self._device, is_aten=True, second_opinion=second_opinion).tidied(inputs)
-        ]
+    def stored_ops(self) -> Iterator[Program]:
+        """The ops behind the wrong result, then all that their kernel did, with the strides that it wrote."""
+        for files_of_ops in map(self._request["evidence"].get, ("fragment", "launch")):
+            if files_of_ops:
+                stored = load_ops(*map(Path, files_of_ops))
+                program = Program(
+                    stored.fragment, [], self._device, is_aten=True, second_opinion=stored.second_opinion
+                ).tidied(stored.inputs)
+                yield program
+                if laid_out := with_output_strides(program, stored.output_strides):
+                    yield laid_out
 
     def captured_graphs(self) -> list[Program]:
         """Each graph that Dynamo captures in the step, with the inputs of its first call."""
@@ -88,7 +94,7 @@ class Origins:
         step = self._step
         inputs: list[torch.Tensor] = []
 
-        def refer(tensor: torch.Tensor) -> Ref:
+        def refer(tensor: torch.Tensor) -> Any:
             inputs.append(tensor)
             return Ref(len(inputs) - 1)
 

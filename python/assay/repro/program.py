@@ -9,11 +9,12 @@ from typing import Any
 import torch
 
 from assay import _native
-from assay.adapter.ops import Op, Watcher
+from assay.adapter.ops import Op, Watcher, has_plain_storage
+from assay.audit.evidence import WIDEST_VECTOR
 from assay.audit.fragment import Fragment, Node, Ref, flatten, pick, run_node, substitute
+from assay.audit.oracle import is_narrow
 from assay.audit.tensors import copies_keeping_aliases
 
-WIDEST_VECTOR = 64
 _MOST_AXES = 4  # an argument this small may be an axis or a stride rather than a size
 
 
@@ -27,16 +28,28 @@ class _Dispatches(Watcher):
         return op.target(*args, **kwargs)
 
 
-def _refs_in(*trees: Any) -> list[Ref]:
+def refs_in(*trees: Any) -> list[Ref]:
     return [leaf for leaf in flatten(trees) if isinstance(leaf, Ref)]
 
 
-def _run(node: Node, values: dict[int, Any]) -> Any:
+def run_plainly(node: Node, values: dict[int, Any]) -> Any:
     return run_node(node, values, lambda _: None)
 
 
 def _edited(node: Node, change: Callable[[Any], Any]) -> Node:
     return replace(node, args=substitute(node.args, change), kwargs=substitute(node.kwargs, change))
+
+
+def _tensors_of(node: Node, result: Any) -> dict[Ref, torch.Tensor]:
+    if torch.is_tensor(result):
+        return {Ref(node.id): result}
+    return {Ref(node.id, i): item for i, item in enumerate(flatten(result)) if torch.is_tensor(item)}
+
+
+def _likeness(tensor: torch.Tensor) -> torch.Tensor:
+    if not has_plain_storage(tensor):
+        return torch.empty(0, dtype=tensor.dtype, device="meta")
+    return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="meta")
 
 
 @dataclass
@@ -48,12 +61,23 @@ class Program:
     is_aten: bool = False  # its nodes are single ops, for which the audit has a tighter envelope
     second_opinion: bool = False
     build_model: Callable[[], torch.nn.Module] | None = None  # when its one call is the whole model
+    # What `tidied` saw.
     dispatched: dict[int, list[Op]] = field(default_factory=dict)  # by node
+    layouts: dict[Ref, torch.Tensor] = field(
+        default_factory=dict
+    )  # each tensor's likeness on the meta device
 
     @property
     def draws(self) -> bool:
         ops = (op for node in self.fragment.nodes for op in self.dispatched.get(node.id, ()))
         return bool(self.build_model) or any(op.is_random for op in ops)
+
+    @property
+    def is_narrow(self) -> bool:
+        return bool(self.autocast) or any(is_narrow(x.dtype) for x in self.inputs)
+
+    def is_view(self, node: Node) -> bool:
+        return node.op.is_view or all(op.is_view for op in self.dispatched[node.id])
 
     def fresh_inputs(self) -> list[torch.Tensor]:
         with torch.no_grad():
@@ -67,16 +91,18 @@ class Program:
     def _by_id(self, inputs: Sequence[Any]) -> dict[int, Any]:
         return dict(zip(self.fragment.inputs, inputs, strict=True)) | self.fragment.constants
 
-    def _with(self, change: Callable[[Any], Any], inputs: list[torch.Tensor]) -> "Program":
+    def edited(self, change: Callable[[Any], Any], **fields: Any) -> "Program":
+        """With `change` applied to each argument and output."""
         nodes = [_edited(node, change) for node in self.fragment.nodes]
-        return replace(self, fragment=replace(self.fragment, nodes=nodes), inputs=inputs)
+        fragment = replace(self.fragment, nodes=nodes, outputs=substitute(self.fragment.outputs, change))
+        return replace(self, fragment=fragment, **fields)
 
     def runs(self, *, on_meta: bool = False) -> bool:
         """Whether eager accepts it. Meta tensors catch mismatched sizes that some kernels do not check."""
         inputs = [torch.empty_like(x, device="meta") for x in self.inputs] if on_meta else self.fresh_inputs()
         try:
             with torch.no_grad():
-                self._walk(self._by_id(inputs), _run)
+                self._walk(self._by_id(inputs), run_plainly)
         except Exception:
             return False
         return True
@@ -86,9 +112,8 @@ class Program:
         given = self._by_id(inputs)
         tensors = {id: value for id, value in given.items() if torch.is_tensor(value)}
         meanings = given | {id: Ref(id) for id in tensors}
-        tidy = replace(
-            self, fragment=Fragment(list(tensors), [], []), inputs=list(tensors.values()), dispatched={}
-        )
+        tidy = replace(self, fragment=Fragment(list(tensors), [], []), inputs=list(tensors.values()))
+        tidy.dispatched, tidy.layouts = {}, {Ref(id): _likeness(x) for id, x in tensors.items()}
 
         def meaning(leaf: Any) -> Any:
             if isinstance(leaf, slice):
@@ -97,7 +122,7 @@ class Program:
 
         def step(node: Node, values: dict[int, Any]) -> Any:
             with _Dispatches() as dispatches:
-                result = _run(
+                result = run_plainly(
                     _edited(node, lambda leaf: meaning(leaf) if type(leaf) is slice else leaf), values
                 )
             kept = replace(_edited(node, meaning), draws=())
@@ -109,20 +134,24 @@ class Program:
                 meanings.update({node.id: Ref(node.id)} if torch.is_tensor(result) else {})
                 tidy.fragment.nodes.append(kept)
                 tidy.dispatched[node.id] = dispatches.ops
+                tidy.layouts |= {ref: _likeness(x) for ref, x in _tensors_of(node, result).items()}
                 tidy.is_aten &= not node.draws
             return result
 
         self._walk(given | dict(zip(tensors, tidy.fresh_inputs(), strict=True)), step)
-        tidy.fragment.outputs = _refs_in(substitute(self.fragment.outputs, meaning))
+        tidy.fragment.outputs = refs_in(substitute(self.fragment.outputs, meaning))
         return tidy
 
-    def graph_nodes(self, nodes: list[Node]) -> list[_native.GraphNode]:
-        return [
-            _native.GraphNode(
-                [n.origin, *(op.name for op in (n.op, *self.dispatched[n.id]))], *n.place, [n.id, *n.reads()]
-            )
-            for n in nodes
-        ]
+    def graph_of(self, nodes: list[Node]) -> list[_native.GraphNode]:
+        graph = []
+        for node in nodes:
+            ops = self.dispatched[node.id]
+            names = [node.origin, *(op.name for op in (node.op, *ops))]
+            result = self.layouts.get(Ref(node.id), self.layouts.get(Ref(node.id, 0)))
+            is_light = all(op.is_view or op.is_pointwise or op.name == "_to_copy" for op in ops)
+            shape = () if result is None else result.shape
+            graph.append(_native.GraphNode(names, *node.place, node.id, node.reads(), shape, is_light))
+        return graph
 
     def cut(self, kept: Collection[int]) -> "Program":
         """Only these nodes. What they read of the others becomes an input, as it was when first read."""
@@ -132,24 +161,22 @@ class Program:
         outputs: list[Ref] = []
         # What the rest of the program reads stays an output, so that it is stored and fused as it was.
         wanted = set(
-            _refs_in(fragment.outputs, [(n.args, n.kwargs) for n in fragment.nodes if n.id not in kept])
+            refs_in(fragment.outputs, [(n.args, n.kwargs) for n in fragment.nodes if n.id not in kept])
         )
         used = {id for node in fragment.nodes for id in node.reads()} | {ref.id for ref in fragment.outputs}
 
         def step(node: Node, values: dict[int, Any]) -> Any:
             if node.id not in kept:
-                return _run(node, values)
-            for ref in _refs_in(node.args, node.kwargs):
+                return run_plainly(node, values)
+            for ref in refs_in(node.args, node.kwargs):
                 if ref.id not in kept and ref not in inputs:
                     x = pick(values, ref)
                     if (storage := x.untyped_storage()) not in storages:
                         storages[storage] = storage.clone()
                     copy = x.new_empty(0).set_(storages[storage], x.storage_offset(), x.shape, x.stride())
                     inputs[ref] = copy.requires_grad_(x.requires_grad)
-            result = _run(node, values)
-            items = [Ref(node.id, i) for i, value in enumerate(flatten(result)) if torch.is_tensor(value)]
-            refs = [Ref(node.id)] if torch.is_tensor(result) else items
-            outputs.extend(ref for ref in refs if ref in wanted or node.id not in used)
+            result = run_plainly(node, values)
+            outputs.extend(ref for ref in _tensors_of(node, result) if ref in wanted or node.id not in used)
             return result
 
         self._walk(self._by_id(self.fresh_inputs()), step)
@@ -157,9 +184,18 @@ class Program:
         piece = Fragment(
             [ref.id for ref in renamed.values()], [n for n in fragment.nodes if n.id in kept], outputs
         )
-        return replace(self, fragment=piece)._with(
-            lambda leaf: renamed.get(leaf, leaf) if isinstance(leaf, Ref) else leaf, list(inputs.values())
+        return replace(self, fragment=piece).edited(
+            lambda leaf: renamed.get(leaf, leaf) if isinstance(leaf, Ref) else leaf,
+            inputs=list(inputs.values()),
+            layouts=self.layouts | {ref: _likeness(inputs[old]) for old, ref in renamed.items()},
         )
+
+    def pruned(self) -> "Program":
+        """Without the nodes and inputs that no output needs."""
+        fragment = self.fragment
+        needed = {node.id for output in fragment.outputs for node in fragment.behind(output)}
+        live = replace(fragment, nodes=[node for node in fragment.nodes if node.id in needed])
+        return replace(self, fragment=live).tidied(self.inputs).cut(needed)
 
     def _is_aliased(self, tensor: torch.Tensor) -> bool:
         return sum(x.untyped_storage() is tensor.untyped_storage() for x in self.inputs) > 1
@@ -188,15 +224,15 @@ class Program:
             return sizes[max(factors)] * scaled(leaf // max(factors)) if factors else leaf
 
         yield replace(self, inputs=inputs)
-        yield self._with(lambda leaf: sizes.get(leaf, leaf) if type(leaf) is int else leaf, inputs)
-        yield self._with(scaled, inputs)
+        yield self.edited(lambda leaf: sizes.get(leaf, leaf) if type(leaf) is int else leaf, inputs=inputs)
+        yield self.edited(scaled, inputs=inputs)
 
     def in_float32(self) -> "Program":
         def widen(leaf: Any) -> Any:
             return torch.float32 if leaf is torch.float16 or leaf is torch.bfloat16 else leaf
 
         inputs = [x.detach().to(widen(x.dtype)).requires_grad_(x.requires_grad) for x in self.inputs]
-        return replace(self._with(widen, inputs), autocast=None)
+        return self.edited(widen, inputs=inputs, autocast=None)
 
 
 def _window_of(tensor: torch.Tensor, window: _native.Window, is_aliased: bool) -> torch.Tensor:

@@ -1,78 +1,106 @@
 """Carries out the tries that the native search asks for, and keeps the smallest failure."""
 
 import traceback
-from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 
 from assay import _native
 from assay.repro.candidate import Failure
 from assay.repro.judge import Judge
 from assay.repro.program import Program
+from assay.repro.rewiring import simplifications
 from assay.repro.source import can_be_written
 
-# What a try costs, in compilations.
-_INTERPRETED_COST = 1 / 2
-_EAGER_COST = 1 / 25
-_SHRINKING_SHARE = 1 / 4
+_OPS_SHOWN = 24
+_INPUTS_SHOWN = 8
 
 
 class Reduction:
-    def __init__(self, judge: Judge, compilations: int, *, interpreted: bool = False) -> None:
-        self._judge, self._interpreted = judge, interpreted
-        self._cost = _INTERPRETED_COST if interpreted else 1 if judge.compiles else _EAGER_COST
-        self._budget = self._left = float(compilations)
-        self.best: Failure | None = None
+    def __init__(
+        self,
+        judge: Judge,
+        compilations: int,
+        keep: Callable[[Sequence[Failure]], None],
+        *,
+        interpreted: bool = False,
+    ) -> None:
+        """`keep` gets each new failure, after the larger ones to fall back on should its script not fail."""
+        self._judge, self._keep, self._interpreted = judge, keep, interpreted
+        trying = _native.Trying.COMPILED if judge.compiles else _native.Trying.EAGER
+        self._budget = _native.Budget(compilations, _native.Trying.INTERPRETED if interpreted else trying)
+        self._fallbacks: list[Failure] = []
+        self._best: Failure | None = None
 
-    def fails(self, program: Program, kept: set[int] | None = None) -> bool:
-        if self.best and self._left <= 0:
+    @property
+    def _program(self) -> Program:
+        assert self._best
+        return self._best.candidate.program
+
+    def fails(self, program: Program) -> bool:
+        return self._try(lambda: program)
+
+    def _try(self, make: Callable[[], Program]) -> bool:
+        if self._best and self._budget.is_spent:
             return False
-        self._left -= self._cost
         try:
-            program = program.cut(kept) if kept else program
+            program = make()
+            if self._best:
+                self._budget.spend()
             failure = self._judge(program, interpreted=self._interpreted)
         except Exception as error:  # a piece of a program need not be a program
             self._judge.last_error = f"{type(error).__name__}: {error}".partition("\n")[0]
             traceback.print_exc()
             return False
-        calls = " ".join(node.op.name for node in program.fragment.nodes[:12])
-        print(
-            "fails:" if failure else "passes:", calls, [list(x.shape) for x in program.inputs[:8]], flush=True
-        )
-        self.best = failure or self.best
+        ops = " ".join(node.op.name for node in program.fragment.nodes[:_OPS_SHOWN])
+        shapes = [list(x.shape) for x in program.inputs[:_INPUTS_SHOWN]]
+        print("fails:" if failure else "passes:", ops, shapes, flush=True)
+        if failure:
+            self._best, self._fallbacks = failure, self._fallbacks or [failure]
+            self._keep([*self._fallbacks, failure])
         return failure is not None
 
-    def reduce(self, program: Program, lead: _native.Lead, keep: Callable[[Failure], Any]) -> None:
-        """Calls `keep` after finding a failing piece, after cutting it down, and after shrinking it."""
+    def reduce(self, program: Program, lead: _native.Lead) -> list[Failure]:
+        """The smallest failure after each phase, if any part of the program fails."""
         nodes = list(filter(can_be_written, program.fragment.nodes))
-        graph = program.graph_nodes(nodes)
-        remembered = cache(lambda *subset: self.fails(program, {nodes[i].id for i in subset}))
 
         def fails(subset: Sequence[int]) -> bool:
-            return remembered(*subset)
+            return self._try(partial(program.cut, {nodes[i].id for i in subset}))
 
-        failing = lead.find_failing(graph, fails)
-        if failing and self.best:
-            keep(self.best)
-            self._left = self._budget
-            lead.cut_down(graph, failing, fails)
-            keep(self.best)
-            self._left = self._budget * _SHRINKING_SHARE
-            self._shrink(self.best.candidate.program)
-            keep(self.best)
+        if not lead.cut(program.graph_of(nodes), fails):
+            return []
+        self._begin(_native.Phase.SIMPLIFYING)
+        self._simplify()
+        self._begin(_native.Phase.SHRINKING)
+        self._shrink()
+        assert self._best
+        return [*self._fallbacks[1:], self._best]
 
-    def _shrink(self, program: Program) -> None:
-        checks_meta = program.runs(on_meta=True)
+    def _begin(self, phase: _native.Phase) -> None:
+        assert self._best
+        self._fallbacks.append(self._best)
+        self._budget.begin(phase)
+
+    def _simplify(self) -> None:
+        tried: set[Hashable] = set()
+        while not self._budget.is_spent:
+            untried = (one for one in simplifications(self._program) if one[0] not in tried)
+            name, simpler = next(untried, (None, None))
+            if simpler is None:
+                return
+            tried.add(name)
+            if simpler.runs():
+                self._try(simpler.pruned)
+
+    def _shrink(self) -> None:
+        checks_meta = self._program.runs(on_meta=True)
+
+        def is_valid(guess: Program) -> bool:
+            return (not checks_meta or guess.runs(on_meta=True)) and guess.runs()
 
         def fails(resize: _native.Resize) -> _native.Hotspot | None:
-            nonlocal program
-            guesses = program.resized(resize) if self._left > 0 else ()
-            valid = next(
-                (one for one in guesses if (not checks_meta or one.runs(on_meta=True)) and one.runs()), None
-            )
-            if valid is None or not self.fails(valid):
-                return None
-            program = valid
-            return self._judge.hotspot
+            guesses = () if self._budget.is_spent else self._program.resized(resize)
+            valid = next(filter(is_valid, guesses), None)
+            return self._best.hotspot if valid and self.fails(valid) and self._best else None
 
-        _native.shrink(program.operands(), self._judge.hotspot, not self._judge.compiles, fails)
+        assert self._best
+        _native.shrink(self._program.operands(), self._best.hotspot, not self._judge.compiles, fails)

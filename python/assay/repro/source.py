@@ -9,10 +9,10 @@ import torch
 
 from assay.adapter.fx_graphs import lay_out
 from assay.adapter.standalone import call_text
+from assay.audit.evidence import shared_spans
 from assay.audit.fragment import Node, Ref
 from assay.audit.oracle import dtype_name
-from assay.audit.tensors import span_of
-from assay.repro.program import WIDEST_VECTOR, Program
+from assay.repro.program import Program
 
 Names = dict[int, str]
 _PLAIN = (bool, int, float, complex, str, torch.dtype, torch.layout, torch.memory_format)
@@ -103,26 +103,20 @@ def listing_of(program: Program, *, differentiates: bool) -> dict[str, Any]:
 
 def stored_inputs(program: Program) -> tuple[dict[str, torch.Tensor], list[dict[str, Any]]]:
     """A tensor for each storage, and how each input views one, as `StoredInput` in app/repro/draft.h."""
-    groups: dict[tuple[torch.UntypedStorage, torch.dtype], list[int]] = defaultdict(list)
-    for i, x in enumerate(program.inputs):
-        groups[x.untyped_storage(), x.dtype].append(i)
     tensors, views = {}, {}
-    for members in groups.values():
-        name, group = f"x{members[0]}", [program.inputs[i].detach() for i in members]
-        first, start = group[0], min(int(x.storage_offset()) for x in group)
-        start -= start % (WIDEST_VECTOR // first.element_size())
-        end = max(int(x.storage_offset()) + span_of(x).numel() for x in group)
-        span = first.as_strided((end - start,), (1,), start).cpu().clone()
-        is_plain = len(group) == 1 and span.numel() == first.numel() and not span.is_complex()
+    for span, offsets in shared_spans(program.inputs):
+        name, first = f"x{min(offsets)}", program.inputs[min(offsets)]
+        is_plain = len(offsets) == 1 and span.numel() == first.numel() and not span.is_complex()
         is_plain = is_plain and span.view(first.shape).stride() == first.stride()
         tensors[name] = span.view(first.shape) if is_plain else span.view(span.real.dtype)
-        for i, x in zip(members, group, strict=True):
+        for i, offset in offsets.items():
+            x = program.inputs[i]
             views[i] = {
                 "name": name,
                 "facts": {"dtype": dtype_name(x.dtype), "shape": x.shape, "strides": x.stride()},
-                "offset": x.storage_offset() - start,
+                "offset": offset,
                 "is_plain": is_plain,
                 "on_host": x.device.type != program.device,
-                "requires_grad": program.inputs[i].requires_grad,
+                "requires_grad": x.requires_grad,
             }
     return tensors, [views[i] for i in sorted(views)]

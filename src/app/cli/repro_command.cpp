@@ -27,6 +27,7 @@ void execute_repro(ReproArguments arguments) {
   const Cause& cause = cause_named(run.causes, arguments.cause);
   arguments.options.out = arguments.out.empty() ? "repro-" + cause.id : arguments.out;
   arguments.options.variables = repro::parse_variables(arguments.variables);
+  arguments.options.outlasts_interrupt = true;
   const repro::Reproducer made = repro::reproduce(run, cause, arguments.options, std::cout);
   std::cout << fmt::format("  {}\nVerified a reproducer ({}). Run it with:\n  {}\n", made.symptom,
                            made.summary, text::shell_join({made.python.string(), made.script.string()}));
@@ -51,8 +52,14 @@ void add_repro(CLI::App& app, int& /*exit_code*/) {
       .add_option("--tries", arguments->options.tries, "Compilations to spend on dropping ops (default 24)")
       ->type_name("N")
       ->check(CLI::NonNegativeNumber);
+  command
+      .add_option("--timeout", arguments->options.timeout_seconds,
+                  "Seconds to search before verifying the smallest failure so far (default 600)")
+      ->type_name("S")
+      ->check(CLI::PositiveNumber);
   command.add_flag("-v,--verbose", arguments->options.verbose, "Show every try");
   command.footer(R"(This imports the preloads that the run names, and if need be its model file.
+Ctrl-C ends the search as --timeout does.
 
 Examples:
   assay repro RUN C48 --out DIR && python DIR/repro.py

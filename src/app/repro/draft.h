@@ -39,10 +39,14 @@ struct Draft {
   std::string dtype;  // that it should have
   Gate gate;          // with no statistic when the shape or dtype is what is wrong
   int calls = 1;
+  Lines set_up;             // what else the fault needs in order to show
   Lines compile_arguments;  // none for a fault of eager
   std::vector<Preload> preloads;
   Builder builder;  // of the model file, if the search imported one
 };
+
+// The folders in `work` that hold a whole draft, the smallest draft first.
+std::vector<std::filesystem::path> draft_folders(const std::filesystem::path& work);
 
 // The draft in `folder`, beside its inputs.
 Draft read_draft(const std::filesystem::path& folder);

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "app/formats/text_file.h"
+#include "app/platform/interrupt.h"
 #include "app/platform/system.h"
 #include "app/platform/temporary_folder.h"
 #include "app/report/escape.h"
@@ -62,22 +63,17 @@ class Reproduction {
 
   Reproducer run() {
     announce();
-    const platform::Completed search = run_search();
-    std::string why = search.succeeded() ? "the fault did not show again"
-                                         : fmt::format("the search {}: {}", describe(search.exit),
-                                                       last_line_of(search.errors));
-    int drafts = 0;
-    while (fs::exists(draft_folder(drafts + 1) / "draft.json")) ++drafts;
-    for (; drafts > 0; --drafts) {
-      const Draft draft = read_draft(draft_folder(drafts));
+    std::string why = search();
+    for (const fs::path& folder : draft_folders(work_.path())) {
+      const Draft draft = read_draft(folder);
       context_.imports_model = draft.listing.calls_model;
-      ScriptRun verified = verify(draft, draft_folder(drafts));
+      ScriptRun verified = verify(draft, folder);
       if (verified.showing != Showing::kWrong && !context_.imports_model && !draft.builder.file.empty()) {
         context_.imports_model = true;  // it may bring an op, or the fault itself, as a preload would
-        verified = verify(draft, draft_folder(drafts));
+        verified = verify(draft, folder);
       }
       if (verified.showing == Showing::kWrong) {
-        return {publish(draft_folder(drafts)), setting_.python, summary_of(draft), verified.line};
+        return {publish(folder), setting_.python, summary_of(draft), verified.line};
       }
       why = verified.showing == Showing::kRight
                 ? "the fault showed in the search, but not in a script of its own"
@@ -90,7 +86,34 @@ class Reproduction {
   }
 
  private:
-  [[nodiscard]] fs::path draft_folder(int number) const { return work_.path() / std::to_string(number); }
+  // Gives the reason to report, should the search have left no draft.
+  std::string search() {
+    try {
+      const platform::Completed done = run_search();
+      if (done.succeeded()) return "the fault did not show again";
+      if (!done.timed_out)
+        return fmt::format("the search {}: {}", describe(done.exit), last_line_of(done.errors));
+      progress_ << fmt::format("Stopped the search after {} s", options_.timeout_seconds) << std::endl;
+      return "the fault had not shown again when the time was up; give a longer --timeout";
+    } catch (const platform::Interrupted&) {
+      if (!options_.outlasts_interrupt || draft_folders(work_.path()).empty()) throw;
+      platform::catch_interrupts();
+      progress_ << "Stopped the search; interrupt again to leave without a script" << std::endl;
+      return "the search was interrupted";
+    }
+  }
+
+  // Where the finding's ops and their inputs are stored, under each name that the evidence has.
+  [[nodiscard]] Json stored_ops() const {
+    Json stored = Json::object();
+    for (const auto& [name, tensors] : {std::pair("fragment", "inputs"), {"launch", "launch"}}) {
+      const auto ops = store_.evidence_file(case_, finding_, fmt::format("{}.json", name));
+      const auto inputs = store_.evidence_file(case_, finding_, fmt::format("{}.safetensors", tensors));
+      if (ops && inputs)
+        stored[name] = Json::array({fs::absolute(*ops).string(), fs::absolute(*inputs).string()});
+    }
+    return stored;
+  }
 
   [[nodiscard]] std::vector<std::string> unset_variables() const {
     std::vector<std::string> unset = setting_.withheld;
@@ -116,14 +139,11 @@ class Reproduction {
   }
 
   [[nodiscard]] Json request() const {
-    const auto fragment = store_.evidence_file(case_, finding_, "fragment.json");
-    const auto inputs = store_.evidence_file(case_, finding_, kInputsName);
-    const bool has_evidence = fragment && inputs && fragment->parent_path() == inputs->parent_path();
     const auto blames_eager = [](const Finding& one) { return one.side == Side::kEager; };
     return {{"key", case_.key},
             {"settings", settings_},
             {"finding", finding_},
-            {"evidence", has_evidence ? fs::absolute(fragment->parent_path()).string() : ""},
+            {"evidence", stored_ops()},
             {"trusts_eager", std::ranges::none_of(case_.findings, blames_eager)},
             {"tries", options_.tries},
             {"toolchains", cache_.toolchains().string()},
@@ -155,7 +175,8 @@ class Reproduction {
         pending.erase(0, end + 1);
       }
     };
-    return platform::run_command(command, {.input = request().dump(), .on_text = show});
+    return platform::run_command(
+        command, {.timeout_seconds = options_.timeout_seconds, .input = request().dump(), .on_text = show});
   }
 
   [[nodiscard]] ScriptRun verify(const Draft& draft, const fs::path& folder) const {

@@ -12,10 +12,12 @@ namespace assay::repro {
 
 struct Options {
   std::filesystem::path out;
-  std::string python;             // empty: the run's
-  platform::Variables variables;  // written into the script
-  platform::Variables ambient;    // set for the search and the script, but written nowhere
-  int tries = 24;                 // compilations to spend on cutting
+  std::string python;               // empty: the run's
+  platform::Variables variables;    // written into the script
+  platform::Variables ambient;      // set for the search and the script, but written nowhere
+  int tries = 24;                   // compilations to spend on cutting
+  double timeout_seconds = 600;     // for the search; the smallest failure by then is verified
+  bool outlasts_interrupt = false;  // Ctrl-C ends the search as the timeout does
   bool verbose = false;
 };
 

@@ -68,6 +68,7 @@ std::string set_up_text(const Draft& draft, const ScriptContext& context) {
   }
   if (context.settings.loss == "upstream")
     lines.emplace_back("torch.use_deterministic_algorithms(True, warn_only=True)");
+  append_lines(lines, draft.set_up);
   return lines.empty() ? "" : fmt::format("{}\n\n", fmt::join(lines, "\n"));
 }
 
@@ -138,11 +139,6 @@ std::string render_script(const Draft& draft, const ScriptContext& context, bool
       std::ranges::any_of(draft.preloads, [](const Preload& one) { return !one.file.empty(); });
   Lines step = draft.listing.calls_model ? model_lines(draft, context) : Lines();
   append_lines(step, input_lines(draft.inputs, input_on_each_line));
-  if (!draft.compile_arguments.empty() && draft.listing.device.starts_with("cuda")) {
-    step.emplace_back(
-        "torch.cuda.empty_cache(), torch.full([2**26], torch.nan, device=\"cuda\")  # so that no new buffer "
-        "starts with old results");
-  }
   append_lines(step, step_lines(draft.listing));
   step.push_back(fmt::format("got = results[{}].detach().cpu()", draft.result));
   if (is_complex) step.emplace_back("got = torch.view_as_real(got.resolve_conj())");

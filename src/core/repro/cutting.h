@@ -1,6 +1,7 @@
 // Which ops of a graph to keep. A try may cost a compilation, so the finding aims the first ones.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -14,22 +15,25 @@ struct GraphNode {
   std::vector<std::string> ops;  // its own name, and those of the ops it came from or dispatches
   std::string module;
   std::string source;
-  std::vector<int> values;  // what it reads, and what it gives
+  int id = 0;
+  std::vector<int> reads;           // the ids of nodes and of inputs
+  std::vector<std::int64_t> shape;  // of its first result
+  bool is_light = false;            // only views, casts and elementwise ops, which any kernel may take in
 };
 
-using Subset = std::vector<int>;  // positions among the nodes, ascending
+using Graph = std::vector<GraphNode>;
+using Subset = std::vector<int>;  // positions in the graph, ascending
 using SubsetFails = std::function<bool(const Subset&)>;
 
 // How well a node fits what the finding says; 0 if not at all.
 int suspicion(const GraphNode& node, const Finding& finding);
 
-// Tries the suspects alone, then with ever more of their neighbours, and last the whole graph.
-std::optional<Subset> find_failing(const std::vector<GraphNode>& nodes, const Finding& finding,
-                                   const SubsetFails& fails);
+// The positions of the few graphs that are worth a search, the likeliest first.
+std::vector<int> likeliest_graphs(const std::vector<Graph>& graphs, const Finding& finding);
 
-// Drops stretches of nodes, then single ones, the least suspect first. The result is the last subset for
-// which `fails` was true, or `failing` itself.
-Subset cut_down(const std::vector<GraphNode>& nodes, const Finding& finding, Subset failing,
-                const SubsetFails& fails);
+// Tries the suspects alone, with what a kernel would fuse them with, with ever more of their neighbours, and
+// the whole graph. From the first that fails it drops stretches of nodes, then single ones, the least suspect
+// first. No subset is tried twice, and the result is the last that failed.
+std::optional<Subset> cut(const Graph& graph, const Finding& finding, const SubsetFails& fails);
 
 }  // namespace assay::repro

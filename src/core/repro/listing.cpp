@@ -14,7 +14,6 @@ namespace {
 // A statistic this far past its limit stays past it on another machine.
 constexpr double kClearMargin = 2;
 constexpr double kMostLooseness = 8;
-constexpr double kChanceOfMissing = 1e-6;
 
 std::string function_text(std::string_view signature, const Lines& body, std::string_view returned) {
   return fmt::format("def {}:\n    {}\n    return {}\n", signature, fmt::join(body, "\n    "), returned);
@@ -102,12 +101,6 @@ std::optional<Gate> choose_gate(const Evidence& evidence,
     if (margin > kClearMargin) break;
   }
   return best;
-}
-
-int calls_to_expose(int failures, int calls) {
-  // The rate is taken low: one failure fewer than was seen, in two calls more.
-  const double rate = std::max(failures - 1.0, 0.5) / (calls + 2);
-  return static_cast<int>(std::ceil(std::log(kChanceOfMissing) / std::log1p(-rate)));
 }
 
 }  // namespace assay::repro

@@ -21,8 +21,7 @@ struct Listing {
   std::string autocast;         // a dtype, as in "torch.bfloat16"; empty for none
   bool differentiates = false;  // the results include the gradients of the inputs that require one
   bool draws = false;           // some op is random
-  bool calls_model =
-      false;  // `returned` is a call of `module`, whose state follows the parameters in `inputs`
+  bool calls_model = false;     // `returned` calls `module`, whose state follows the parameters in `inputs`
 };
 void from_json(const Json& json, Listing& listing);
 
@@ -51,8 +50,5 @@ struct Evidence {
 // The plainest gate that the wrong result trips, if any. `measure` evaluates a statistic for that result.
 std::optional<Gate> choose_gate(const Evidence& evidence,
                                 const std::function<double(const std::string&)>& measure);
-
-// How many calls make it very unlikely to miss a fault that showed in `failures` of `calls`.
-int calls_to_expose(int failures, int calls);
 
 }  // namespace assay::repro

@@ -5,8 +5,10 @@
 #include <cmath>
 
 #include "core/repro/cutting.h"
+#include "core/repro/effort.h"
 #include "core/repro/listing.h"
 #include "core/repro/shrinking.h"
+#include "core/repro/views.h"
 
 namespace assay::repro {
 namespace {
@@ -16,7 +18,7 @@ using testing::ElementsAre;
 std::vector<GraphNode> chain_of(int length) {
   std::vector<GraphNode> nodes;
   nodes.reserve(length);
-  for (int i = 0; i < length; ++i) nodes.push_back({{"add"}, "", "net.py:" + std::to_string(i), {i, i - 1}});
+  for (int i = 0; i < length; ++i) nodes.push_back({{"add"}, "", "net.py:" + std::to_string(i), i, {i - 1}});
   return nodes;
 }
 
@@ -31,7 +33,7 @@ CutOutcome cut_to(const std::vector<GraphNode>& nodes, const Finding& finding, c
     ++outcome.tries;
     return std::ranges::includes(subset, needed);
   };
-  outcome.kept = cut_down(nodes, finding, find_failing(nodes, finding, fails).value(), fails);
+  outcome.kept = cut(nodes, finding, fails).value_or(Subset());
   return outcome;
 }
 
@@ -57,8 +59,38 @@ TEST(Cutting, FindsAnyOpWithoutAHintInLogarithmicTries) {
   }
 }
 
+// The first subsets that are tried, up to one that holds `needed`.
+std::vector<Subset> tries_until(const Graph& graph, const Finding& finding, const Subset& needed) {
+  std::vector<Subset> tries;
+  cut(graph, finding, [&](const Subset& subset) {
+    if (tries.empty() || !std::ranges::includes(tries.back(), needed)) tries.push_back(subset);
+    return std::ranges::includes(subset, needed);
+  });
+  return tries;
+}
+
+TEST(Cutting, JumpsToWhatAKernelFusedInALargeGraph) {
+  Graph graph = chain_of(300);
+  for (GraphNode& node : graph) node.is_light = true;
+  for (const int i : {90, 101, 190, 201}) graph[i] = {.ops = {"addmm"}, .id = i, .reads = {i - 1}};
+  graph[193] = {.ops = {"cat"}, .id = 193, .reads = {192}};
+  graph[100] = {.ops = {"native_layer_norm"}, .id = 100, .reads = {99}, .shape = {8, 128}};
+  graph[200] = {.ops = {"native_layer_norm"}, .id = 200, .reads = {199}, .shape = {8, 256}};
+  const Finding finding{.stage = Stage::kKernel,
+                        .ops = {"aten.native_layer_norm"},
+                        .kernel = "triton_red_fused_cat_native_layer_norm_7",
+                        .output = {.shape = {8, 256}}};
+  const auto tries = tries_until(graph, finding, {191, 200});
+  ASSERT_EQ(tries.size(), 2);
+  EXPECT_THAT(tries.back(), ElementsAre(191, 192, 193, 194, 195, 196, 197, 198, 199, 200));
+}
+
+TEST(Cutting, TriesASmallGraphWholeRightAfterItsSuspect) {
+  EXPECT_EQ(tries_until(chain_of(20), {.source = "net.py:10"}, {0, 19}).size(), 2);
+}
+
 TEST(Cutting, SaysWhenNothingFails) {
-  EXPECT_FALSE(find_failing(chain_of(9), {.ops = {"aten.add"}}, [](const Subset&) { return false; }));
+  EXPECT_FALSE(cut(chain_of(9), {.ops = {"aten.add"}}, [](const Subset&) { return false; }));
 }
 
 template <typename Fails>
@@ -101,6 +133,21 @@ TEST(Shrinking, LeavesTheAxesThatIndicesAddress) {
   EXPECT_THAT(shrunk(operands, {}, [](const auto&) { return true; })[0].shape, ElementsAre(1, 1, 10));
 }
 
+TEST(MergingViews, FindsTheBoxAndTheOrderOfItsAxes) {
+  const auto box = as_permuted_box({6, 8, 1, 5}, {5, 1, 6, 3}, {1, 7, 40, 5}, 10).value_or(PermutedBox());
+  EXPECT_THAT(box.starts, ElementsAre(0, 2, 0, 0));
+  EXPECT_THAT(box.lengths, ElementsAre(6, 3, 1, 5));
+  EXPECT_THAT(box.order, ElementsAre(3, 2, 0, 1));
+}
+
+TEST(MergingViews, RefusesWhatNoBoxGives) {
+  EXPECT_FALSE(as_permuted_box({4, 6}, {6, 4}, {4, 1}, 0));  // reshaped
+  EXPECT_FALSE(as_permuted_box({4, 6}, {4, 3}, {6, 2}, 0));  // every other column
+  EXPECT_FALSE(as_permuted_box({1, 6}, {4, 6}, {0, 1}, 0));  // expanded
+  EXPECT_FALSE(as_permuted_box({4, 6}, {3, 3}, {1, 1}, 0));  // unfolded
+  EXPECT_FALSE(as_permuted_box({4, 6}, {2, 4}, {6, 1}, 4));  // runs over the ends of rows
+}
+
 TEST(ChoosingAGate, TakesThePlainestThatTrips) {
   const auto chosen = [](double worst, double rms, double lean, bool leans) {
     const auto gate = choose_gate({.elements = 10'000, .leans = leans}, [&](const std::string& statistic) {
@@ -115,9 +162,9 @@ TEST(ChoosingAGate, TakesThePlainestThatTrips) {
   EXPECT_EQ(chosen(NAN, NAN, NAN, true), "none");
 }
 
-TEST(ChoosingAGate, RepeatsARareFaultUntilAMissIsUnlikely) {
-  EXPECT_LT(std::pow(0.9, calls_to_expose(5, 50)), 1e-6);
-  EXPECT_LT(calls_to_expose(50, 50), 10);
+TEST(Effort, RepeatsARareFaultUntilAMissIsUnlikely) {
+  EXPECT_LT(std::pow(0.9, calls_to_expose(5)), 1e-6);
+  EXPECT_LT(calls_to_expose(kCountedCalls), 10);
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ from assay.adapter.wrappers import BoxedCall, Lowered, probing
 from assay.audit.casebook import Casebook, Finding
 from assay.audit.checks.ops import blame_eager
 from assay.audit.claim import Claim, Docket, Ruling
-from assay.audit.evidence import as_text
+from assay.audit.evidence import KernelClaim, Strides, as_text
 from assay.audit.fragment import Node, Place, substitute
 from assay.audit.kernel_plan import KernelCheck, KernelPlan
 from assay.audit.lane import Evaluation, Runner
@@ -32,14 +32,22 @@ def each_check(
         id: copy_of(value) if id in plan.overwritten else value
         for id, value in zip(plan.inputs, args, strict=True)
     }
+    strides: dict[int, tuple[int, ...]] = {}
 
     def probe(number: int, *buffers: torch.Tensor) -> None:
         ids, checks = plan.probes[number]
         with unwatched(), torch.no_grad(), without_autocast():
             # Later kernels reuse a buffer's memory, so whatever outlives this probe is copied.
             values.update(zip(ids, (buffer.clone() if keep else buffer for buffer in buffers), strict=True))
-            for check in checks:
-                visit(check, _claim_for(plan, check, values))
+            strides.update(zip(ids, (buffer.stride() for buffer in buffers), strict=True))
+            launches: dict[int, list[Evaluation]] = defaultdict(list)
+            claims = [_claim_for(plan, check, values, strides) for check in checks]
+            for check, claim in zip(checks, claims, strict=True):
+                if claim and check.own_launch >= 0:
+                    launches[check.own_launch].append(claim.evaluation)
+                    claim.launch = launches[check.own_launch]
+            for check, claim in zip(checks, claims, strict=True):
+                visit(check, claim)
                 for id in check.releases:
                     values.pop(id, None)
             if not keep:
@@ -48,7 +56,9 @@ def each_check(
     return probe
 
 
-def _claim_for(plan: KernelPlan, check: KernelCheck, values: dict[int, Any]) -> Claim | None:
+def _claim_for(
+    plan: KernelPlan, check: KernelCheck, values: dict[int, Any], strides: Strides
+) -> KernelClaim | None:
     fragment = check.fragment
     inputs = [values.get(id) for id in fragment.inputs]
     observed = [values[ref.id] for ref in fragment.outputs]
@@ -57,10 +67,10 @@ def _claim_for(plan: KernelPlan, check: KernelCheck, values: dict[int, Any]) -> 
         return None
     if check.own_launch >= 0 and plan.launches[check.own_launch].is_library:
         # Other kernels' work may have flowed in, but a library call reads real buffers.
-        scope = _native.Scope.LIBRARY_OP
-        return Claim(Evaluation(fragment, inputs), observed, scope)
+        return KernelClaim(Evaluation(fragment, inputs), observed, _native.Scope.LIBRARY_OP, strides=strides)
     stored = frozenset(fragment.inputs).difference(plan.inputs)
-    return Claim(Evaluation(fragment, inputs, stored), observed, _native.Scope.GENERATED_KERNEL)
+    evaluation = Evaluation(fragment, inputs, stored)
+    return KernelClaim(evaluation, observed, _native.Scope.GENERATED_KERNEL, strides=strides)
 
 
 def _amplified(value: Any) -> Any:
