@@ -31,8 +31,14 @@ void bind_cutting(nb::module_& module) {
            [](const Finding& self, const std::vector<Graph>& graphs) {
              return repro::likeliest_graphs(graphs, self);
            })
-      .def("cut", [](const Finding& self, const Graph& graph,
-                     const repro::SubsetFails& fails) { return repro::cut(graph, self, fails); })
+      .def("find_failing",
+           [](const Finding& self, const Graph& graph, const repro::SubsetFails& fails) {
+             return repro::find_failing(graph, self, fails);
+           })
+      .def("needs_its_fusion",
+           [](const Finding& self, std::size_t nodes) { return repro::needs_its_fusion(nodes, self); })
+      .def("cut_down", [](const Finding& self, const Graph& graph,
+                          const repro::SubsetFails& fails) { return repro::cut_down(graph, self, fails); })
       .def("calls_to_clear", &repro::calls_to_clear);
 }
 

@@ -30,11 +30,17 @@ class Reduction:
         self._budget = _native.Budget(compilations, _native.Trying.INTERPRETED if interpreted else trying)
         self._fallbacks: list[Failure] = []
         self._best: Failure | None = None
+        self._tried_subsets: set[frozenset[int]] = set()
+        self._tried_changes: set[Hashable] = set()
+
+    @property
+    def _failure(self) -> Failure:
+        assert self._best
+        return self._best
 
     @property
     def _program(self) -> Program:
-        assert self._best
-        return self._best.candidate.program
+        return self._failure.candidate.program
 
     def fails(self, program: Program) -> bool:
         return self._try(lambda: program)
@@ -60,38 +66,45 @@ class Reduction:
         return failure is not None
 
     def reduce(self, program: Program, lead: _native.Lead) -> list[Failure]:
-        """The smallest failure after each phase, if any part of the program fails."""
+        """The smallest failure after cutting, simplifying and shrinking, if any part of the program fails."""
+        if not self._search_subsets(program, lead.find_failing):
+            return []
+        if lead.needs_its_fusion(len(self._program.fragment.nodes)):
+            self._simplify()
+        self._begin(_native.Phase.CUTTING)
+        self._search_subsets(self._program, lead.cut_down)
+        self._simplify()
+        self._shrink()
+        return [*self._fallbacks[-2:], self._failure]
+
+    def _begin(self, phase: _native.Phase) -> None:
+        self._fallbacks.append(self._failure)
+        self._budget.begin(phase)
+
+    def _search_subsets(self, program: Program, search: Callable[..., list[int] | None]) -> bool:
         nodes = list(filter(can_be_written, program.fragment.nodes))
 
         def fails(subset: Sequence[int]) -> bool:
-            return self._try(partial(program.cut, {nodes[i].id for i in subset}))
+            kept = frozenset(nodes[i].id for i in subset)
+            is_new = kept not in self._tried_subsets
+            self._tried_subsets.add(kept)
+            return is_new and self._try(partial(program.cut, kept))
 
-        if not lead.cut(program.graph_of(nodes), fails):
-            return []
-        self._begin(_native.Phase.SIMPLIFYING)
-        self._simplify()
-        self._begin(_native.Phase.SHRINKING)
-        self._shrink()
-        assert self._best
-        return [*self._fallbacks[1:], self._best]
-
-    def _begin(self, phase: _native.Phase) -> None:
-        assert self._best
-        self._fallbacks.append(self._best)
-        self._budget.begin(phase)
+        return bool(search(program.graph_of(nodes), fails))
 
     def _simplify(self) -> None:
-        tried: set[Hashable] = set()
+        self._begin(_native.Phase.SIMPLIFYING)
         while not self._budget.is_spent:
-            untried = (one for one in simplifications(self._program) if one[0] not in tried)
+            untried = (one for one in simplifications(self._program) if one[0] not in self._tried_changes)
             name, simpler = next(untried, (None, None))
             if simpler is None:
                 return
-            tried.add(name)
-            if simpler.runs():
-                self._try(simpler.pruned)
+            self._tried_changes.add(name)
+            if simpler.runs() and self._try(simpler.pruned):
+                self._tried_subsets.clear()  # the same nodes are now wired otherwise
 
     def _shrink(self) -> None:
+        self._begin(_native.Phase.SHRINKING)
         checks_meta = self._program.runs(on_meta=True)
 
         def is_valid(guess: Program) -> bool:
@@ -100,7 +113,6 @@ class Reduction:
         def fails(resize: _native.Resize) -> _native.Hotspot | None:
             guesses = () if self._budget.is_spent else self._program.resized(resize)
             valid = next(filter(is_valid, guesses), None)
-            return self._best.hotspot if valid and self.fails(valid) and self._best else None
+            return self._failure.hotspot if valid and self.fails(valid) else None
 
-        assert self._best
-        _native.shrink(self._program.operands(), self._best.hotspot, not self._judge.compiles, fails)
+        _native.shrink(self._program.operands(), self._failure.hotspot, not self._judge.compiles, fails)

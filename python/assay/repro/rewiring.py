@@ -91,7 +91,7 @@ def simplifications(program: Program) -> Iterator[tuple[Hashable, Program]]:
     for source, chain, result in _view_chains(program):
         calls = _merged(program, source, chain, result)
         if calls is not None and len(calls) < len(chain):
-            yield (source, result), _rerouted(program, result, source, calls)
+            yield tuple(node.id for node in chain), _rerouted(program, result, source, calls)
     # An op is skipped by handing on one of its operands. Those that only move data go first.
     nodes = program.fragment.nodes
     for node in sorted(nodes, key=lambda node: not (program.is_view(node) or node.op.name == "clone")):

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <map>
 #include <numeric>
 #include <set>
 #include <string_view>
@@ -48,126 +47,78 @@ Subset positions_below(std::size_t count) {
   return all;
 }
 
-class Cutter {
- public:
-  Cutter(const Graph& graph, const Finding& finding, const SubsetFails& fails)
-      : graph_(graph), finding_(finding), fails_(fails), all_(positions_below(graph.size())) {
-    for (const GraphNode& node : graph) fits_.push_back(suspicion(node, finding));
+std::vector<int> fits_of(const Graph& graph, const Finding& finding) {
+  std::vector<int> fits;
+  fits.reserve(graph.size());
+  for (const GraphNode& node : graph) fits.push_back(suspicion(node, finding));
+  return fits;
+}
+
+// The nodes that give or read one of these values.
+Subset touching(const Graph& graph, const std::set<int>& values) {
+  const auto is_one = [&values](int value) { return values.contains(value); };
+  Subset subset;
+  for (int i = 0; i < std::ssize(graph); ++i) {
+    if (is_one(graph[i].id) || std::ranges::any_of(graph[i].reads, is_one)) subset.push_back(i);
   }
+  return subset;
+}
 
-  std::optional<Subset> find_failing() {
-    const std::vector<Subset> aimed = aimed_subsets();
-    for (const Subset& subset : aimed) {
-      if (fails(subset)) return subset;
-      // Only the whole is sure to be fused as it was, and a search that is stopped early should have a
-      // result.
-      if (graph_.size() <= kKernelNodes) fails(all_);
-    }
-    return fails(all_) ? std::optional(all_) : std::nullopt;
+Subset with_readers(const Graph& graph, const Subset& subset) {
+  std::set<int> values;
+  for (const int i : subset) values.insert(graph[i].id);
+  return touching(graph, values);
+}
+
+Subset with_neighbours(const Graph& graph, const Subset& subset) {
+  std::set<int> values;
+  for (const int i : subset) {
+    values.insert(graph[i].id);
+    values.insert(graph[i].reads.begin(), graph[i].reads.end());
   }
+  return touching(graph, values);
+}
 
-  Subset cut_down(Subset failing) {
-    const auto best_fit = [this](const Subset& stretch) {
-      return fits_[*std::ranges::max_element(stretch, {}, [this](int i) { return fits_[i]; })];
-    };
-    for (std::size_t length = failing.size(); length > 1;) {
-      length = failing.size() <= kTooFewToHalve ? 1 : (std::min(length, failing.size()) + 1) / 2;
-      std::vector<Subset> stretches;
-      for (std::size_t i = 0; i < failing.size(); ++i) {
-        if (i % length == 0) stretches.emplace_back();
-        stretches.back().push_back(failing[i]);
-      }
-      std::ranges::stable_sort(stretches, {}, best_fit);
-      for (const Subset& stretch : stretches) {
-        Subset rest;
-        std::ranges::set_difference(failing, stretch, std::back_inserter(rest));
-        if (fails(rest)) failing = std::move(rest);
-      }
-    }
-    return failing;
-  }
-
- private:
-  bool fails(const Subset& subset) {
-    const auto [outcome, is_new] = outcomes_.try_emplace(subset, false);
-    if (is_new && !subset.empty()) outcome->second = fails_(subset);
-    return outcome->second;
-  }
-
-  [[nodiscard]] std::vector<Subset> aimed_subsets() const {
-    Subset suspects;
-    const auto fit = [this](int i) { return fits_[i]; };
-    std::ranges::copy_if(all_, std::back_inserter(suspects), fit);
-    if (suspects.empty()) return {};
-    std::ranges::stable_sort(suspects, std::greater(), fit);
-
-    std::vector<Subset> subsets{{suspects.front()}};
-    if (finding_.stage == Stage::kKernel && graph_.size() > kKernelNodes) {
-      subsets.push_back(fused_with(suspects.front()));
-      // Under autocast, the cast that ends a kernel belongs to the call that reads its result.
-      subsets.push_back(with_readers(subsets.back()));
-    }
-    for (std::size_t i = 1; i < std::min(suspects.size(), kLoneSuspects); ++i)
-      subsets.push_back({suspects[i]});
-    Subset around{suspects.front()};
-    for (std::size_t tried = 1;;) {
-      Subset wider = with_neighbours(around);
-      if (wider == around || 3 * wider.size() > 2 * all_.size()) return subsets;
-      around = std::move(wider);
-      if (around.size() < 2 * tried) continue;
-      subsets.push_back(around);
-      tried = around.size();
+// The suspect, and the nearest of the nodes before it that its kernel may hold.
+Subset fused_with(const Graph& graph, const Finding& finding, int suspect) {
+  Subset fused{suspect};
+  for (std::size_t next = 0; next < fused.size() && fused.size() < kKernelNodes; ++next) {
+    for (const int read : graph[fused[next]].reads) {
+      const auto node = std::ranges::find(graph, read, &GraphNode::id);
+      if (node == graph.end() || !may_be_in_kernel(*node, finding)) continue;
+      const auto position = static_cast<int>(node - graph.begin());
+      if (std::ranges::count(fused, position) == 0) fused.push_back(position);
     }
   }
+  std::ranges::sort(fused);
+  return fused;
+}
 
-  // The suspect, and the nearest of the nodes before it that its kernel may hold.
-  [[nodiscard]] Subset fused_with(int suspect) const {
-    Subset fused{suspect};
-    for (std::size_t next = 0; next < fused.size() && fused.size() < kKernelNodes; ++next) {
-      for (const int read : graph_[fused[next]].reads) {
-        const auto node = std::ranges::find(graph_, read, &GraphNode::id);
-        const auto position = static_cast<int>(node - graph_.begin());
-        if (node != graph_.end() && may_be_in_kernel(*node, finding_) &&
-            std::ranges::count(fused, position) == 0)
-          fused.push_back(position);
-      }
-    }
-    std::ranges::sort(fused);
-    return fused;
+std::vector<Subset> aimed_subsets(const Graph& graph, const Finding& finding) {
+  const std::vector<int> fits = fits_of(graph, finding);
+  const auto fit = [&fits](int i) { return fits[i]; };
+  Subset suspects;
+  std::ranges::copy_if(positions_below(graph.size()), std::back_inserter(suspects), fit);
+  if (suspects.empty()) return {};
+  std::ranges::stable_sort(suspects, std::greater(), fit);
+
+  std::vector<Subset> subsets{{suspects.front()}};
+  if (finding.stage == Stage::kKernel && graph.size() > kKernelNodes) {
+    subsets.push_back(fused_with(graph, finding, suspects.front()));
+    // Under autocast, the cast that ends a kernel belongs to the call that reads its result.
+    subsets.push_back(with_readers(graph, subsets.back()));
   }
-
-  [[nodiscard]] Subset with_readers(const Subset& subset) const {
-    std::set<int> values;
-    for (const int i : subset) values.insert(graph_[i].id);
-    return touching(values);
+  for (std::size_t i = 1; i < std::min(suspects.size(), kLoneSuspects); ++i) subsets.push_back({suspects[i]});
+  Subset around{suspects.front()};
+  for (std::size_t tried = 1;;) {
+    Subset wider = with_neighbours(graph, around);
+    if (wider == around || 3 * wider.size() > 2 * graph.size()) return subsets;
+    around = std::move(wider);
+    if (around.size() < 2 * tried) continue;
+    subsets.push_back(around);
+    tried = around.size();
   }
-
-  [[nodiscard]] Subset with_neighbours(const Subset& subset) const {
-    std::set<int> values;
-    for (const int i : subset) {
-      values.insert(graph_[i].id);
-      values.insert(graph_[i].reads.begin(), graph_[i].reads.end());
-    }
-    return touching(values);
-  }
-
-  // The nodes that give or read one of these values.
-  [[nodiscard]] Subset touching(const std::set<int>& values) const {
-    const auto is_one = [&values](int value) { return values.contains(value); };
-    Subset subset;
-    std::ranges::copy_if(all_, std::back_inserter(subset), [&](int i) {
-      return is_one(graph_[i].id) || std::ranges::any_of(graph_[i].reads, is_one);
-    });
-    return subset;
-  }
-
-  const Graph& graph_;
-  const Finding& finding_;
-  const SubsetFails& fails_;
-  Subset all_;
-  std::vector<int> fits_;
-  std::map<Subset, bool> outcomes_;
-};
+}
 
 }  // namespace
 
@@ -193,10 +144,43 @@ std::vector<int> likeliest_graphs(const std::vector<Graph>& graphs, const Findin
   return order;
 }
 
-std::optional<Subset> cut(const Graph& graph, const Finding& finding, const SubsetFails& fails) {
-  Cutter cutter(graph, finding, fails);
-  const std::optional<Subset> failing = cutter.find_failing();
-  return failing ? std::optional(cutter.cut_down(*failing)) : std::nullopt;
+std::optional<Subset> find_failing(const Graph& graph, const Finding& finding, const SubsetFails& fails) {
+  const Subset all = positions_below(graph.size());
+  std::optional<bool> all_fails;
+  for (const Subset& subset : aimed_subsets(graph, finding)) {
+    if (fails(subset)) return subset;
+    // Only the whole is sure to be fused as it was, and a search that is stopped early should have a result.
+    if (!all_fails && graph.size() <= kKernelNodes) all_fails = fails(all);
+  }
+  if (!all_fails) all_fails = !all.empty() && fails(all);
+  return *all_fails ? std::optional(all) : std::nullopt;
+}
+
+bool needs_its_fusion(std::size_t nodes, const Finding& finding) {
+  return finding.stage == Stage::kKernel && nodes > kTooFewToHalve && nodes <= kKernelNodes;
+}
+
+Subset cut_down(const Graph& graph, const Finding& finding, const SubsetFails& fails) {
+  const std::vector<int> fits = fits_of(graph, finding);
+  const auto best_fit = [&fits](const Subset& stretch) {
+    return fits[std::ranges::max(stretch, {}, [&fits](int i) { return fits[i]; })];
+  };
+  Subset failing = positions_below(graph.size());
+  for (std::size_t length = failing.size(); length > 1;) {
+    length = failing.size() <= kTooFewToHalve ? 1 : (std::min(length, failing.size()) + 1) / 2;
+    std::vector<Subset> stretches;
+    for (std::size_t i = 0; i < failing.size(); ++i) {
+      if (i % length == 0) stretches.emplace_back();
+      stretches.back().push_back(failing[i]);
+    }
+    std::ranges::stable_sort(stretches, {}, best_fit);
+    for (const Subset& stretch : stretches) {
+      Subset rest;
+      std::ranges::set_difference(failing, stretch, std::back_inserter(rest));
+      if (!rest.empty() && fails(rest)) failing = std::move(rest);
+    }
+  }
+  return failing;
 }
 
 }  // namespace assay::repro

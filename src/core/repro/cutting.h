@@ -32,8 +32,13 @@ int suspicion(const GraphNode& node, const Finding& finding);
 std::vector<int> likeliest_graphs(const std::vector<Graph>& graphs, const Finding& finding);
 
 // Tries the suspects alone, with what a kernel would fuse them with, with ever more of their neighbours, and
-// the whole graph. From the first that fails it drops stretches of nodes, then single ones, the least suspect
-// first. No subset is tried twice, and the result is the last that failed.
-std::optional<Subset> cut(const Graph& graph, const Finding& finding, const SubsetFails& fails);
+// the whole graph. The result is the last subset that failed.
+std::optional<Subset> find_failing(const Graph& graph, const Finding& finding, const SubsetFails& fails);
+
+// Whether a failing piece of so many nodes seems to need them fused, so that most cuts would lose the fault.
+bool needs_its_fusion(std::size_t nodes, const Finding& finding);
+
+// Drops stretches of a failing graph's nodes, then single ones, the least suspect first. Gives what is left.
+Subset cut_down(const Graph& graph, const Finding& finding, const SubsetFails& fails);
 
 }  // namespace assay::repro

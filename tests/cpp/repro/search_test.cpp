@@ -31,9 +31,16 @@ CutOutcome cut_to(const std::vector<GraphNode>& nodes, const Finding& finding, c
   CutOutcome outcome;
   const SubsetFails fails = [&](const Subset& subset) {
     ++outcome.tries;
-    return std::ranges::includes(subset, needed);
+    if (!std::ranges::includes(subset, needed)) return false;
+    outcome.kept = subset;
+    return true;
   };
-  outcome.kept = cut(nodes, finding, fails).value_or(Subset());
+  Graph piece;
+  for (const int i : find_failing(nodes, finding, fails).value_or(Subset())) piece.push_back(nodes[i]);
+  cut_down(piece, finding, [&](Subset subset) {
+    for (int& i : subset) i = piece[i].id;
+    return fails(subset);
+  });
   return outcome;
 }
 
@@ -62,7 +69,7 @@ TEST(Cutting, FindsAnyOpWithoutAHintInLogarithmicTries) {
 // The first subsets that are tried, up to one that holds `needed`.
 std::vector<Subset> tries_until(const Graph& graph, const Finding& finding, const Subset& needed) {
   std::vector<Subset> tries;
-  cut(graph, finding, [&](const Subset& subset) {
+  find_failing(graph, finding, [&](const Subset& subset) {
     if (tries.empty() || !std::ranges::includes(tries.back(), needed)) tries.push_back(subset);
     return std::ranges::includes(subset, needed);
   });
@@ -90,7 +97,7 @@ TEST(Cutting, TriesASmallGraphWholeRightAfterItsSuspect) {
 }
 
 TEST(Cutting, SaysWhenNothingFails) {
-  EXPECT_FALSE(cut(chain_of(9), {.ops = {"aten.add"}}, [](const Subset&) { return false; }));
+  EXPECT_FALSE(find_failing(chain_of(9), {.ops = {"aten.add"}}, [](const Subset&) { return false; }));
 }
 
 template <typename Fails>
