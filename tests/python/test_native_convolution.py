@@ -23,6 +23,15 @@ GROUPINGS = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On a busy machine, PyTorch's threads wait for each other once for every group."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def draw_call(rng):
     def sizes(*choices):
         return [rng.choice(choices) for _ in range(axes)]

@@ -28,7 +28,7 @@ Places PlaceList::part(std::int64_t begin, std::int64_t end) const {
           consecutive_};
 }
 
-// Division rounds towards zero, which can only widen these bounds.
+// Only whole quotients are read, so these stay bounds whichever way the division rounds.
 std::int64_t Sweep::Axis::lowest() const { return std::min(scaled(0, 0), scaled(0, taps - 1)) / down; }
 
 std::int64_t Sweep::Axis::highest(std::int64_t count) const {
@@ -178,6 +178,7 @@ Panels Sweep::source_panels() const {
 Panels Sweep::target_panels() const {
   return room_for(bundles_.front().panel_count(), target_places_.size());
 }
+
 Panels Sweep::weight_panels() const {
   return room_for(bundles_.front().panel_count(), weight_places_.size());
 }

@@ -15,11 +15,12 @@ namespace assay::numeric::convolution {
 
 enum class Direction { kForward, kBackward };
 
+// Builds and owns the lists of a Places.
 class PlaceList {
  public:
   void add(std::int64_t in_tensor, std::int64_t position);
   std::int64_t size() const { return std::ssize(in_panel_); }
-  // For whole rows of evenly spaced pixels, or everything: the offsets in the tensor count from `begin`'s.
+  // Its offsets in the tensor count from place `begin`, which must start a row of pixels.
   Places part(std::int64_t begin, std::int64_t end) const;
 
  private:
@@ -36,7 +37,7 @@ struct Phase {
   std::int64_t first_term;   // its position in the weight's panels
   // A pixel's offset plus a term's is the place of a value in the source's panels.
   std::vector<std::int64_t> pixels;
-  std::vector<std::int64_t> terms;  // for each source channel and tap
+  std::vector<std::int64_t> terms;  // one for each source channel and tap, in the weight's order
 };
 
 struct Band {
