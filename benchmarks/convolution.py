@@ -55,7 +55,7 @@ HELD_OUT_LAYERS = {
 def columns(
     ours: Callable[..., object], theirs: Callable[..., object], args: tuple[Any, ...], operations: int
 ) -> str:
-    native_time, torch_time = (best_seconds(partial(op, *args), repeats=5) for op in (ours, theirs))
+    native_time, torch_time = (best_seconds(partial(op, *args), repeats=3) for op in (ours, theirs))
     rate = operations / native_time / 1e9
     return f"{torch_time * 1e3:11.1f}{native_time * 1e3:8.2f}{torch_time / native_time:7.1f}x{rate:9.0f}"
 

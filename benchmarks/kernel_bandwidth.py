@@ -34,6 +34,7 @@ def kernel_rows(exact: torch.Tensor, dtype: str, queue: tuple[int, int]) -> Iter
     size = observed.element_size()
     low, high = to_dlpack(observed), to_dlpack(exact)
     channels_last = to_dlpack(observed.contiguous(memory_format=torch.channels_last))
+    biased = to_dlpack((exact * 1.01).to(observed.dtype))
     lane, spread = to_dlpack(exact.clone()), to_dlpack(exact.abs() * 1e-3)
     sums = to_dlpack(exact.new_zeros(9))
     noise = kernels.Noise(dtype, ulps=1, keep_exact=True)
@@ -44,6 +45,7 @@ def kernel_rows(exact: torch.Tensor, dtype: str, queue: tuple[int, int]) -> Iter
     yield "widen_spread", 32, lambda: kernels.widen_spread(lane, high, 1, spread, *queue)
     yield "score", size + 16, lambda: kernels.score(low, high, spread, envelope, sums, *queue)
     yield "score, no spread", size + 8, lambda: kernels.score(low, high, None, envelope, sums, *queue)
+    yield "score, biased", size + 16, lambda: kernels.score(biased, high, spread, envelope, sums, *queue)
     yield (
         "score, mixed layouts",
         size + 16,

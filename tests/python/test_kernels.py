@@ -28,6 +28,16 @@ def test_true_rounding_is_pytorchs(dtype):
     raw.assert_same_values(rounded, values.to(dtype).double())
 
 
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16, torch.float8_e5m2])
+@pytest.mark.parametrize("exact_layout", ["contiguous", "channels_last"])
+def test_scores_do_not_depend_on_the_observed_layout(dtype, exact_layout):
+    exact = raw.LAYOUTS[exact_layout](raw.normal((3, 37, 19, 21), 0))
+    observed = (exact * 1.01).to(dtype)
+    first, *others = (raw.score(lay_out(observed), exact, None) for lay_out in raw.LAYOUTS.values())
+    assert first["squares"] > 0
+    assert others == [first] * len(others)
+
+
 @pytest.mark.parametrize("dtype", raw.INTEGERS)
 def test_counts_integer_mismatches(dtype):
     exact = (torch.arange(1000) % 2).to(dtype)

@@ -35,21 +35,23 @@ ASSAY_FORMULA Word hash_offset(Word offset, std::uint64_t key) {
 // `draw` is hash_offset's result, read as a signed integer.
 ASSAY_FORMULA Real add_noise(Real x, Real draw, const NoiseTerms& terms) {
   const Noise& noise = terms.noise;
-  const Real push = MulAdd(draw, splat(terms.push_per_draw), splat(terms.push_per_draw / 2));
+  const Real push = MulAdd(draw, splat(terms.push_per_draw), splat(terms.push_at_zero));
   const Real inherited = MulAdd(splat(noise.relative), Abs(x), splat(noise.absolute));
   const Real reach = MulAdd(splat(terms.reach_per_binade), binade(Abs(x), terms.format), inherited);
   Real y = MulAdd(push, reach, x);
-  // x * y could underflow, so y meets only x's sign.
-  if (noise.absolute == 0)
-    y = IfThenElse(And(y * CopySign(splat(1), x) > splat(0), Abs(x) > splat(0)), y, x * splat(0));
+  if (terms.keep_sign) {
+    const Real magnitude = Max(y * CopySign(splat(1), x), splat(0));
+    y = CopySign(IfThenElseZero(Abs(x) > splat(0), magnitude), x);
+  }
   if (noise.keep_exact) y = IfThenElse(round_magnitude(Abs(x), terms.format) == Abs(x), x, y);
   return y;
 }
 
 ASSAY_FORMULA Real perturbed(Real x, Real draw, const NoiseTerms& terms) {
   const Real y = terms.noise.round ? round_to_format(x, terms.format) : add_noise(x, draw, terms);
-  const Mask in_range = Abs(y) < splat(terms.format.overflow);  // never, if x is not finite
-  if (all_of(in_range)) return y;
+  // Asking x rather than y lets the processor run ahead.
+  if (all_of(Abs(x) < splat(terms.far_from_overflow))) return y;
+  const Mask in_range = Abs(y) < splat(terms.format.overflow);
   return IfThenElse(is_finite(x), IfThenElse(in_range, y, CopySign(splat(INFINITY), y)), x);
 }
 
@@ -59,17 +61,27 @@ ASSAY_FORMULA Real widened_spread(Real spread, Real lane, Real exact, double wei
   return IfThenElse(AndNot(same_value(lane, exact), distance > spread), distance, spread);
 }
 
+// The two terms of an element's own deviation.
+ASSAY_FORMULA Real rounding_deviation(Real exact, const EnvelopeTerms& terms) {
+  return binade(Abs(exact), terms.format) * splat(terms.deviation_per_binade);
+}
+
+ASSAY_FORMULA Real inherited_deviation(Real exact, const EnvelopeTerms& terms) {
+  return MulAdd(splat(terms.envelope.relative), Abs(exact), splat(terms.envelope.absolute));
+}
+
+ASSAY_FORMULA Real sum_of_squares(Real a, Real b, Real c, Real d) {
+  return MulAdd(a, a, MulAdd(b, b, MulAdd(c, c, d * d)));
+}
+
 // 1 / sigma. The terms are scaled before they are squared, which would otherwise overflow or vanish for
 // float64 results. `floor` is at least kSmallestSigma.
 ASSAY_FORMULA Real inverse_sigma(Real exact, Real spread, Real floor, const EnvelopeTerms& terms) {
-  const Real rounding = binade(Abs(exact), terms.format) * splat(terms.deviation_per_binade);
-  const Real inherited = MulAdd(splat(terms.envelope.relative), Abs(exact), splat(terms.envelope.absolute));
+  const Real rounding = rounding_deviation(exact, terms);
+  const Real inherited = inherited_deviation(exact, terms);
   const Real scale = scale_to_small(Max(Max(rounding, inherited), Max(spread, floor)));
-  const Real a = rounding * scale;
-  const Real b = inherited * scale;
-  const Real c = spread * scale;
-  const Real d = floor * scale;
-  return scale * inverse_root(MulAdd(a, a, MulAdd(b, b, MulAdd(c, c, d * d))));
+  return scale *
+         inverse_root(sum_of_squares(rounding * scale, inherited * scale, spread * scale, floor * scale));
 }
 
 // sqrt(own^2 + spread^2) for an element of the floor's sample, and 0 for one that is left out.
@@ -77,6 +89,12 @@ ASSAY_FORMULA Real sampled_deviation(Real exact, Real spread, const EnvelopeTerm
   const Mask informative = Not(And(is_zero(exact), is_zero(spread)));
   const Real deviation = splat(1) / inverse_sigma(exact, spread, splat(kSmallestSigma), terms);
   return IfThenElseZero(And(informative, And(is_finite(exact), is_finite(spread))), deviation);
+}
+
+// The error that does not count as bias.
+ASSAY_FORMULA Real slack_of(Real exact, const EnvelopeTerms& terms) {
+  return MulAdd(binade(Abs(exact), terms.format), splat(terms.slack_per_binade),
+                MulAdd(Abs(exact), splat(terms.relative_slack), splat(terms.absolute_slack)));
 }
 
 // Sums, in the making. `judged` is what is not skipped.
@@ -117,9 +135,7 @@ ASSAY_FORMULA Real tally_finite(Real observed, Real exact, Real per_sigma, const
   tally.worst = Max(tally.worst, z);
   tally.outliers = tally.outliers + one_if(z > splat(terms.envelope.outlier));
 
-  const Real slack = MulAdd(binade(Abs(exact), terms.format), splat(terms.slack_per_binade),
-                            MulAdd(Abs(exact), splat(terms.relative_slack), splat(terms.absolute_slack)));
-  const Real excess = Max(Abs(error) - slack, splat(0));
+  const Real excess = Max(Abs(error) - slack_of(exact, terms), splat(0));
   const Real bias = CopySign(Min(excess * per_sigma, splat(terms.envelope.clip)), error);
   const Real counts = one_if(Abs(exact) > splat(0));
   tally.nonzero = tally.nonzero + counts;

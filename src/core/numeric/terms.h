@@ -1,6 +1,7 @@
 // The constants of the formulas in kernels.h, worked out once for each call.
 #pragma once
 
+#include <cfloat>
 #include <cmath>
 #include <cstdint>
 
@@ -33,13 +34,21 @@ struct FormatTerms {
 };
 
 struct NoiseTerms {
-  explicit NoiseTerms(const Noise& given) : noise(given), format(given.format) {}
+  explicit NoiseTerms(const Noise& given) : noise(given), format(given.format) {
+    const double amplitude = std::abs(noise.amplitude);
+    const double fixed_push = amplitude * (reach_per_binade * format.min_normal + noise.absolute);
+    const double growth = 1 + amplitude * (reach_per_binade + noise.relative);
+    far_from_overflow = (std::fmin(format.max, DBL_MAX) / 2 - fixed_push) / growth;
+  }
 
   Noise noise;
   FormatTerms format;
   std::uint64_t key = scramble(noise.seed);
   double push_per_draw = noise.amplitude * 0x1p-31;
+  double push_at_zero = push_per_draw / 2;  // centres the draws
   double reach_per_binade = noise.ulps * format.half_ulp_of_one;
+  bool keep_sign = noise.absolute == 0;
+  double far_from_overflow;  // no smaller magnitude can be pushed or rounded out of range
 };
 
 struct EnvelopeTerms {

@@ -4,7 +4,6 @@
 #include <span>
 #include <vector>
 
-#include "core/numeric/portable.h"
 #include "core/numeric/terms.h"
 
 namespace assay::upstream_rule {

@@ -112,6 +112,16 @@ TEST_P(NumericKernels, NoiseKeepsZerosSignsAndExactValues) {
   EXPECT_GT(std::ranges::max(around_zero), 0.5);
 }
 
+TEST_P(NumericKernels, StrongNoiseOverflowsFromFarBelowTheLimit) {
+  const Format format = format_of(DType::kFloat16);
+  for (const Noise& noise : {Noise{.format = format, .ulps = 2e5}, Noise{.format = format, .relative = 100},
+                             Noise{.format = format, .absolute = 5e4, .amplitude = -2}}) {
+    Doubles pushed = with_noise(Doubles(200, 2000), noise);
+    EXPECT_GT(std::erase_if(pushed, [](double y) { return std::isinf(y); }), 0);
+    EXPECT_LT(std::ranges::max(pushed), 65520);
+  }
+}
+
 TEST_P(NumericKernels, RoundsTiesToEven) {
   const Noise noise{.format = format_of(DType::kFloat16), .round = true};
   EXPECT_EQ(with_noise({2049, -2051, 0x1p-25, 0x3p-25, 65519.9, 65520, 1e308}, noise),
@@ -168,6 +178,34 @@ TEST_P(NumericKernels, SumsFollowTheirDefinitions) {
   for (const auto sum : {&Sums::squares, &Sums::worst, &Sums::outliers, &Sums::gain, &Sums::offset}) {
     EXPECT_NEAR(sums.*sum, expected.*sum, 1e-8);
   }
+}
+
+// A NaN that both sides share adds nothing, but sends its whole block down the slowest and most general path.
+TEST_P(NumericKernels, ShortcutsForSoundBlocksChangeNoSum) {
+  const Envelope envelope = half_envelope();
+  const Doubles exact = normal_values(100, 1);
+  const Doubles rounded = with_noise(exact, {.format = envelope.format, .round = true});
+  for (const double fault : {0.0, 2e-3, 1.0}) {  // nothing, a bias and an outlier
+    Doubles observed = rounded;
+    observed[77] += fault;
+    const Sums quick = sums_for(observed, exact, {}, envelope);
+    Doubles exact_and_nan = exact;
+    exact_and_nan.push_back(kNotANumber);
+    observed.push_back(kNotANumber);
+    const Sums general = sums_for(observed, exact_and_nan, {}, envelope);
+    EXPECT_EQ(quick.offset > 0, fault > 0);
+    for (const auto sum :
+         {&Sums::nonzero, &Sums::squares, &Sums::worst, &Sums::outliers, &Sums::gain, &Sums::offset}) {
+      EXPECT_NEAR(quick.*sum, general.*sum, 1e-13 * std::abs(general.*sum)) << fault;
+    }
+  }
+}
+
+TEST_P(NumericKernels, AnOutlierWithinTheSlackIsCounted) {
+  Envelope envelope = half_envelope();
+  envelope.slack = 1000;
+  const Sums sums = sums_for({1, 1.01}, {1, 1}, {}, envelope);
+  EXPECT_EQ((Doubles{sums.outliers, sums.offset}), (Doubles{1, 0}));
 }
 
 TEST_P(NumericKernels, ValuesThatAreNotFiniteMustAgree) {

@@ -31,6 +31,13 @@ Bits bits_at(const std::byte* elements, std::int64_t i) {
   return bits;
 }
 
+// `step` is in bytes.
+template <typename Bits>
+HWY_INLINE void copy_strided(const std::byte* from, std::int64_t step, int count, std::byte* to) {
+  HWY_UNROLL(8)
+  for (int i = 0; i < count; ++i) std::memcpy(to + i * sizeof(Bits), from + i * step, sizeof(Bits));
+}
+
 // A tensor mapped from a file may start at any byte.
 bool usable_in_place(const Walk& walk, Block block) {
   const bool aligned = (reinterpret_cast<std::uintptr_t>(walk.data) & (walk.element_size - 1)) == 0;
@@ -51,7 +58,7 @@ const std::byte* pack(const Walk& walk, Block block, Buffer& buffer) {
       if (step == kSize) {
         std::copy_n(from, length * kSize, to);
       } else {
-        for (int i = 0; i < length; ++i) std::memcpy(to + i * kSize, from + i * step, kSize);
+        copy_strided<Bits>(from, step, length, to);
       }
     });
     std::fill(packed + block.count * kSize, packed + block.padded() * kSize, std::byte{});
@@ -82,6 +89,30 @@ const double* read(const Walk& walk, Block block, Buffer& buffer) {
 const double* read_optional(const Walk* walk, Block block, Buffer& buffer) {
   static constexpr Buffer kZeros{};
   return walk != nullptr ? read(*walk, block, buffer) : kZeros.data();
+}
+
+std::optional<Walk> gather_chunk(const Walk& walk, Range chunk) {
+  // Only a transposed tensor comes back to the same cache lines. Short strips of each run keep those in
+  // cache.
+  constexpr int kStrip = 32;
+  if (walk.rank < 2 || walk.strides[1] != 1 || walk.shape[0] < kStrip) return std::nullopt;
+  thread_local std::array<Buffer, kChunkSize / kBlockSize> memory;
+  const int count = static_cast<int>(chunk.end - chunk.begin);
+  with_bits_of_size(walk.element_size, [&]<typename Bits>(Bits) {
+    constexpr std::int64_t kSize = sizeof(Bits);
+    auto* const copy = reinterpret_cast<std::byte*>(memory.data());
+    const auto* const elements = static_cast<const std::byte*>(walk.data);
+    const std::int64_t step = walk.strides[0] * kSize;
+    for (int strip = 0; strip < std::min<std::int64_t>(walk.shape[0], count); strip += kStrip) {
+      walk.for_each_run(chunk.begin, count, [=](int done, std::int64_t offset, int length) {
+        if (length <= strip) return;
+        copy_strided<Bits>(elements + offset * kSize + strip * step, step, std::min(kStrip, length - strip),
+                           copy + (done + strip) * kSize);
+      });
+    }
+  });
+  const Tensor dense{.data = memory.data(), .dtype = walk.dtype, .rank = 1, .shape = {count}, .strides = {1}};
+  return Walk(dense, row_major_order(dense));
 }
 
 const double* read_distances(const Walk& a, const Walk& b, Block block, Buffer& buffer) {

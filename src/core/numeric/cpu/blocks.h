@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -46,6 +47,10 @@ const double* read(const Walk& walk, Block block, Buffer& buffer);
 
 // As `read`, with zeros for an absent tensor.
 const double* read_optional(const Walk* walk, Block block, Buffer& buffer);
+
+// A dense copy of a chunk whose elements lie far apart, or nothing if reading it in blocks is as fast. The
+// copy's positions count from the chunk's start, and it lasts until this thread's next call.
+std::optional<Walk> gather_chunk(const Walk& walk, Range chunk);
 
 // |a - b| for integers or bools.
 const double* read_distances(const Walk& a, const Walk& b, Block block, Buffer& buffer);

@@ -1,5 +1,6 @@
 #include "core/numeric/cpu/scoring.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "core/numeric/cpu/blocks.h"
@@ -65,32 +66,94 @@ double floor_of(const ScoreInputs& inputs, const EnvelopeTerms& terms) {
   return std::max(kSmallestSigma, unit * std::sqrt(sum_of(squares) / sum_of(members)));
 }
 
-// Also writes each element's score, if `scores` is given.
+// One block of each tensor.
+struct FloatBlock {
+  const double* observed;
+  const double* exact;
+  const double* spread;
+  int length;
+  Lookahead<3> ahead;
+};
+
+// Below this floor, squares could vanish unless they are scaled.
+constexpr double kSmallestPlainFloor = 0x1p-400;
+
+// What a first pass over a block finds, with no scaling and no roots.
+struct Survey {
+  bool plain;   // nothing overflowed, and all values are finite
+  bool quiet;   // also no outlier and no error beyond the slack, as in most sound results
+  Tally tally;  // complete if the block is quiet
+};
+
+// Writes 1 / sigma^2 to `weights`.
+HWY_INLINE Survey survey(const FloatBlock& block, double floor, const EnvelopeTerms& terms, double* weights) {
+  Tally tally = empty_tally();
+  Real variances = splat(0);
+  Real largest_square = splat(0);
+  Real largest_excess = splat(0);
+  for (int i = 0; i < block.length; i += kLanes) {
+    block.ahead.fetch(i);
+    const Real exact = load(block.exact + i);
+    const Real error = load(block.observed + i) - exact;
+    const Real variance = sum_of_squares(rounding_deviation(exact, terms), inherited_deviation(exact, terms),
+                                         load(block.spread + i), splat(floor));
+    const Real weight = splat(1) / variance;
+    const Real square = error * weight * error;
+    store(weight, weights + i);
+    variances = variances + variance;
+    tally.squares = tally.squares + square;
+    tally.nonzero = tally.nonzero + one_if(Abs(exact) > splat(0));
+    largest_square = Max(largest_square, square);
+    largest_excess = Max(largest_excess, Abs(error) - slack_of(exact, terms));
+  }
+  tally.worst = Sqrt(largest_square);
+  const bool plain = floor >= kSmallestPlainFloor && all_of(is_finite(variances + tally.squares));
+  const Real limit = splat(std::min(terms.envelope.outlier, kLargestScore));
+  return {plain, plain && all_of(And(tally.worst <= limit, is_zero(largest_excess))), tally};
+}
+
+// Takes the cheapest way that the block allows. `z` is scratch, and ends with each element's score if those
+// are `wanted`.
+HWY_INLINE void tally_block(const FloatBlock& block, double floor, const EnvelopeTerms& terms, Tally& tally,
+                            double* z, bool wanted) {
+  const Survey found = survey(block, floor, terms, z);
+  if (found.quiet && !wanted) {
+    tally.squares = tally.squares + found.tally.squares;
+    tally.nonzero = tally.nonzero + found.tally.nonzero;
+    tally.worst = Max(tally.worst, found.tally.worst);
+  } else if (found.plain) {
+    for (int i = 0; i < block.length; i += kLanes)
+      store(tally_finite(load(block.observed + i), load(block.exact + i), Sqrt(load(z + i)), terms, tally),
+            z + i);
+  } else {
+    for (int i = 0; i < block.length; i += kLanes) {
+      const Real exact = load(block.exact + i);
+      const Real spread = load(block.spread + i);
+      const Real per_sigma = inverse_sigma(exact, spread, splat(floor), terms);
+      store(tally_float(load(block.observed + i), exact, spread, per_sigma, terms, tally), z + i);
+    }
+  }
+}
+
+// Scores a chunk. Also writes each element's score, if `scores` is given.
 Sums score_range(const ScoreWalks& walks, const EnvelopeTerms& given, double floor, const Walk* scores,
                  Range range) {
   const EnvelopeTerms terms = given;  // a copy, which no store can change
   std::array<Buffer, 4> buffers;
   double* z = buffers[3].data();
   const Walk* spread_walk = walks.spread ? &*walks.spread : nullptr;
+  const bool floats = is_float(walks.observed.dtype);
+  const std::optional<Walk> gathered = floats ? gather_chunk(walks.observed, range) : std::nullopt;
   Tally tally = empty_tally();
   for (std::int64_t begin = range.begin; begin < range.end; begin += kBlockSize) {
     const Block block = block_at(begin, range);
     const double* spread = read_optional(spread_walk, block, buffers[0]);
-    if (is_float(walks.observed.dtype)) {
-      const double* observed = read(walks.observed, block, buffers[1]);
-      const double* exact = read(walks.exact, block, buffers[2]);
-      // Two short loops run faster than one: the processor can overlap more of their turns.
-      const Lookahead<1> exact_ahead({&walks.exact}, block);
-      for (int i = 0; i < block.padded(); i += kLanes) {
-        exact_ahead.fetch(i);
-        store(inverse_sigma(load(exact + i), load(spread + i), splat(floor), terms), z + i);
-      }
-      const Lookahead<2> others_ahead({&walks.observed, spread_walk}, block);
-      for (int i = 0; i < block.padded(); i += kLanes) {
-        others_ahead.fetch(i);
-        store(tally_float(load(observed + i), load(exact + i), load(spread + i), load(z + i), terms, tally),
-              z + i);
-      }
+    if (floats) {
+      const FloatBlock values{gathered ? read(*gathered, {begin - range.begin, block.count}, buffers[1])
+                                       : read(walks.observed, block, buffers[1]),
+                              read(walks.exact, block, buffers[2]), spread, block.padded(),
+                              Lookahead<3>({&walks.observed, &walks.exact, spread_walk}, block)};
+      tally_block(values, floor, terms, tally, z, scores != nullptr);
     } else {
       const double* distance = read_distances(walks.observed, walks.exact, block, buffers[1]);
       for (int i = 0; i < block.padded(); i += kLanes) {
@@ -145,7 +208,10 @@ void score_elements(const ScoreInputs& inputs, const Tensor& scores) {
   const double floor = HWY_DYNAMIC_DISPATCH(floor_of)(inputs, terms);
   const AxisOrder order = memory_order(scores);
   const Walk target(scores, order);
-  HWY_DYNAMIC_DISPATCH(score_range)(ScoreWalks(inputs, order), terms, floor, &target, {0, scores.size()});
+  const ScoreWalks walks(inputs, order);
+  for_each_chunk(scores.size(), 1, [&](Range range) {
+    HWY_DYNAMIC_DISPATCH(score_range)(walks, terms, floor, &target, range);
+  });
 }
 
 }  // namespace assay::numeric::cpu

@@ -1,3 +1,4 @@
+// Apart from scoring.cpp only because that file is compiled once for each instruction set.
 #pragma once
 
 #include <optional>
