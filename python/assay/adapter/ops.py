@@ -187,7 +187,3 @@ def running_autograd_node() -> int | None:
 
 def leaves_of(tree: Any) -> list[Any]:
     return _pytree.tree_leaves(tree)
-
-
-def map_tensors(function: Callable[[torch.Tensor], Any], tree: Any) -> Any:
-    return _pytree.tree_map_only(torch.Tensor, function, tree)
