@@ -25,7 +25,7 @@ int dispatch() {
                "assay");
   app.set_version_flag("--version", "assay " ASSAY_VERSION);
   app.require_subcommand(1);
-  int exit_code = cli::kExitAsExpected;
+  int exit_code = assay::kExitAsExpected;
   for (const auto add : {cli::add_run, cli::add_report, cli::add_explain, cli::add_repro, cli::add_bisect,
                          cli::add_diff, cli::add_history, cli::add_import, cli::add_merge, cli::add_upstream,
                          cli::add_compare, cli::add_env}) {
@@ -54,9 +54,9 @@ int main(int argc, char** argv) {
     return dispatch();
   } catch (const assay::platform::Interrupted& interrupted) {
     complain(interrupted.what());
-    return cli::kExitInterrupted;
+    return assay::kExitInterrupted;
   } catch (const std::exception& error) {
     complain(error.what());
-    return cli::kExitBadInput;
+    return assay::kExitBadInput;
   }
 }

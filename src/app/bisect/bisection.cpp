@@ -6,9 +6,8 @@
 
 #include "app/bisect/confidence.h"
 #include "app/bisect/workspace.h"
-#include "app/formats/text_file.h"
-#include "app/report/escape.h"
-#include "app/repro/setting.h"
+#include "app/text/arguments.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 #include "core/user_error.h"
 
@@ -208,7 +207,7 @@ class Bisection {
 void bisect(History& history, const Options& options, std::ostream& out) {
   if (options.run_arguments.empty())
     throw UserError("give the arguments of `assay run` after --, as in: -- model.py --checks ops");
-  if (!repro::values_of(options.run_arguments, "--out").empty()) {
+  if (!text::values_of(options.run_arguments, "--out").empty()) {
     throw UserError("the run's arguments cannot have --out: a bisection makes many runs");
   }
   Workspace space(history, options);

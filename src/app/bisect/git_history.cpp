@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "app/formats/text_file.h"
-#include "app/report/escape.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::bisect {

@@ -29,8 +29,7 @@ Journal read_journal(const std::filesystem::path& folder) {
 }
 
 void write_journal(const std::filesystem::path& folder, const Journal& journal) {
-  replace_file(folder / Journal::kFileName,
-               Json(journal).dump(2, ' ', false, Json::error_handler_t::replace));
+  replace_file(folder / Journal::kFileName, json_text(journal, 2));
 }
 
 }  // namespace assay::bisect

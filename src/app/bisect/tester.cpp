@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <sstream>
 
-#include "app/cli/commands.h"
+#include "app/exit_codes.h"
 #include "app/platform/system.h"
 #include "app/platform/temporary_folder.h"
-#include "app/report/escape.h"
 #include "app/repro/reproduce.h"
 #include "app/repro/script.h"
-#include "app/repro/setting.h"
+#include "app/text/arguments.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 #include "core/user_error.h"
 
@@ -39,7 +39,7 @@ void Tester::tidy(const fs::path& folder) {
 }
 
 platform::Variables Tester::variables() const {
-  platform::Variables variables = repro::parse_variables(repro::values_of(arguments_, "--env"));
+  platform::Variables variables = text::parse_variables(text::values_of(arguments_, "--env"));
   variables.insert(inherited_.begin(), inherited_.end());
   return variables;
 }
@@ -51,9 +51,9 @@ WholeRun Tester::run_whole() const {
                             .environment = inherited_};
   command.arguments.insert(command.arguments.end(), arguments_.begin(), arguments_.end());
   const platform::Completed done = platform::run_command(command);
-  if (done.exit.signal == 0 && done.exit.code <= cli::kExitUnexpectedFailure) return {TriagedRun(out), ""};
+  if (done.exit.signal == 0 && done.exit.code <= kExitUnexpectedFailure) return {TriagedRun(out), ""};
   constexpr std::string_view kOwnName = "assay: ";
-  const std::string line = repro::last_line_of(done.errors);
+  const std::string line = printable_line(last_line(done.errors));
   return {std::nullopt,
           line.starts_with(kOwnName) ? line.substr(kOwnName.size()) : "assay run " + describe(done.exit)};
 }

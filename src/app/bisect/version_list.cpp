@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::bisect {
@@ -26,12 +26,7 @@ class VersionList : public History {
 
   std::optional<platform::Command> move_to(const std::string& point,
                                            const std::filesystem::path& /*folder*/) override {
-    std::string line = install_;
-    for (auto at = line.find(kVersionSlot); at != std::string::npos;
-         at = line.find(kVersionSlot, at + point.size())) {
-      line.replace(at, kVersionSlot.size(), point);
-    }
-    return platform::shell_command(line);
+    return platform::shell_command(replaced(install_, kVersionSlot, point));
   }
 
   std::optional<std::string> next(std::span<const Mark> marks,

@@ -6,8 +6,8 @@
 #include "app/bisect/git_history.h"
 #include "app/bisect/version_list.h"
 #include "app/cli/commands.h"
-#include "app/formats/text_file.h"
 #include "app/platform/interrupt.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::cli {

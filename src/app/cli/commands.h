@@ -1,16 +1,12 @@
 // Each function adds one subcommand, whose callback leaves its exit code in `exit_code`.
 #pragma once
 
+#include "app/exit_codes.h"
 namespace CLI {
 class App;
 }
 
 namespace assay::cli {
-
-inline constexpr int kExitAsExpected = 0;
-inline constexpr int kExitUnexpectedFailure = 1;
-inline constexpr int kExitBadInput = 2;
-inline constexpr int kExitInterrupted = 130;
 
 void add_run(CLI::App& app, int& exit_code);
 void add_report(CLI::App& app, int& exit_code);

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "app/cli/commands.h"
-#include "app/diff/write_diff.h"
+#include "app/diff/diff.h"
 
 namespace assay::cli {
 

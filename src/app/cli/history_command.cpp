@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "app/cli/commands.h"
-#include "app/diff/write_diff.h"
+#include "app/diff/history.h"
 
 namespace assay::cli {
 

@@ -4,12 +4,12 @@
 
 #include "app/cli/commands.h"
 #include "app/cli/usage.h"
-#include "app/formats/text_file.h"
+#include "app/formats/scenario.h"
 #include "app/import/import.h"
 #include "app/plan/names.h"
 #include "app/plan/suites.h"
-#include "app/report/escape.h"
 #include "app/store/store.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::cli {
@@ -35,8 +35,7 @@ CaseKey in_assays_words(CaseKey given) {
 
 void import_into_run(const ImportArguments& arguments) {
   std::map<std::string, std::vector<std::string>> suites;
-  for (const char* suite : {"timm", "torchbench", "huggingface"})
-    suites[suite] = plan::built_in_models(suite);
+  for (const std::string& suite : kSuites) suites[suite] = plan::built_in_models(suite);
   const import::Imported imported =
       import::import_files({arguments.files.begin(), arguments.files.end()}, in_assays_words(arguments.given),
                            import::ModelNames(suites));

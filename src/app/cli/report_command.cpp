@@ -10,9 +10,9 @@
 #include "app/cli/commands.h"
 #include "app/expect/update.h"
 #include "app/platform/system.h"
-#include "app/report/escape.h"
 #include "app/report/report.h"
 #include "app/text/nearest.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::cli {

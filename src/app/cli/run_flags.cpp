@@ -6,10 +6,11 @@
 #include <CLI/CLI.hpp>
 #include <filesystem>
 
-#include "app/formats/text_file.h"
 #include "app/plan/names.h"
 #include "app/platform/system.h"
 #include "app/run/secrets.h"
+#include "app/text/arguments.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::cli {
@@ -137,12 +138,7 @@ void add_running_flags(CLI::App& command, RunFlags& flags) {
 
 // A value that a stored command line withheld must come again, from --env or the environment.
 platform::Variables checked_variables(const std::vector<std::string>& assignments) {
-  platform::Variables variables;
-  for (const auto& assignment : assignments) {
-    const auto equals = assignment.find('=');
-    if (equals == 0 || equals == std::string::npos) throw UserError("--env takes NAME=VALUE");
-    variables[assignment.substr(0, equals)] = assignment.substr(equals + 1);
-  }
+  platform::Variables variables = text::parse_variables(assignments);
   for (auto& [name, value] : variables) {
     if (!run::is_withheld(value)) continue;
     if (run::recorded_value(name, platform::environment_variable(name)) != value) {

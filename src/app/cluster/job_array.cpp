@@ -5,8 +5,8 @@
 
 #include <cstdio>
 
-#include "app/formats/text_file.h"
 #include "app/platform/command.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::cluster {
@@ -60,10 +60,6 @@ std::vector<int> JobArray::newly_ended() {
   return ended;
 }
 
-std::string sbatch_literal(const std::filesystem::path& path) {
-  auto text = path.string();
-  RE2::GlobalReplace(&text, "%", "%%");
-  return text;
-}
+std::string sbatch_literal(const std::filesystem::path& path) { return replaced(path.string(), "%", "%%"); }
 
 }  // namespace assay::cluster

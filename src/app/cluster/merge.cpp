@@ -55,21 +55,20 @@ std::string check_shards(const std::vector<Store>& parts) {
   }
   const int count = by_index.empty() ? 0 : by_index.begin()->second->info().shards;
   std::vector<std::string> missing;
-  for (int index = 1; index <= count && missing.size() <= kMostShardsNamed; ++index) {
-    if (by_index.contains(index)) continue;
-    missing.push_back(missing.size() < kMostShardsNamed ? fmt::format("{}/{}", index, count) : "more");
+  for (int index = 1; index <= count; ++index) {
+    if (!by_index.contains(index)) missing.push_back(fmt::format("{}/{}", index, count));
   }
   if (missing.empty()) return "";
-  return fmt::format("missing {} {}", missing.size() == 1 ? "shard" : "shards", in_words(missing));
+  return fmt::format("missing {} {}", missing.size() == 1 ? "shard" : "shards",
+                     first_few(missing, kMostShardsNamed));
 }
 
 void check_no_case_twice(const std::vector<Store>& parts) {
   std::map<CaseKey, const Store*> finished;
   for (const auto& part : parts) {
-    for (const auto& result : part.load()) {
-      if (result.status == status::kNotRun) continue;
-      if (const auto [other, added] = finished.emplace(result.key, &part); !added) {
-        refuse_pair("duplicated case", *other->second, part, "both hold " + case_label(result.key));
+    for (const CaseKey& key : part.finished()) {
+      if (const auto [other, added] = finished.emplace(key, &part); !added) {
+        refuse_pair("duplicated case", *other->second, part, "both hold " + case_label(key));
       }
     }
   }
@@ -118,10 +117,7 @@ void check_same_stack(const Store& whole, const Store& part) {
 }
 
 void absorb(Store& whole, const Store& part) {
-  std::set<CaseKey> finished;
-  for (const auto& result : whole.load()) {
-    if (result.status != status::kNotRun) finished.insert(result.key);
-  }
+  const std::set<CaseKey> finished = whole.finished();
   auto results = part.load();
   std::erase_if(results, [&](const CaseResult& result) { return finished.contains(result.key); });
   for (std::size_t first = 0; first < results.size(); first += kCasesSavedAtOnce) {

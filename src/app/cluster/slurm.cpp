@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <chrono>
 #include <fstream>
 #include <iostream>
 #include <list>
@@ -10,16 +11,17 @@
 #include <numeric>
 #include <set>
 #include <sstream>
+#include <thread>
 #include <utility>
 
 #include "app/cluster/job_array.h"
 #include "app/cluster/merge.h"
 #include "app/formats/text_file.h"
 #include "app/platform/interrupt.h"
-#include "app/platform/process.h"
+#include "app/platform/stopwatch.h"
 #include "app/platform/system.h"
-#include "app/run/events.h"
 #include "app/text/quote.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 #include "core/user_error.h"
 
@@ -94,17 +96,16 @@ class SlurmRun {
 
  private:
   static void pause(double seconds) {
-    platform::EventLoop loop;
-    for (const platform::Stopwatch waiting; waiting.seconds() < seconds; loop.wait())
+    for (const platform::Stopwatch waiting; waiting.seconds() < seconds;) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
       platform::throw_if_interrupted();
+    }
   }
 
   [[nodiscard]] std::size_t unfinished(int shard) const {
-    std::set<CaseKey> keys;
-    for (const auto& request : plan::cases_of_shard(plan_.cases, {shard, shards_})) keys.insert(request.key);
-    return std::ranges::count_if(store_.load(), [&](const CaseResult& result) {
-      return result.status == status::kNotRun && keys.contains(result.key);
-    });
+    const std::set<CaseKey> finished = store_.finished();
+    return std::ranges::count_if(plan::cases_of_shard(plan_.cases, {shard, shards_}),
+                                 [&](const CaseRequest& request) { return !finished.contains(request.key); });
   }
 
   // The first attempt says what the stack is, since this machine need have neither the device nor PyTorch.
@@ -150,9 +151,7 @@ class SlurmRun {
   [[nodiscard]] std::string last_words_of(const std::string& attempt) const {
     std::ostringstream output;
     output << std::ifstream(attempts_folder_ / (attempt + ".txt")).rdbuf();
-    run::LastWords words;
-    words.add(output.str());
-    return words.line();
+    return printable_line(last_line(output.str()));
   }
 
   bool needs_another_attempt(int shard, const std::string& attempt) {

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "app/compare/dump.h"
-#include "app/formats/text_file.h"
 #include "app/text/nearest.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 #include "core/judge/trial.h"
 #include "core/upstream_rule/rule.h"

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::compare {

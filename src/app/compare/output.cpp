@@ -6,8 +6,9 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
+#include "core/results/json.h"
 
 namespace assay::compare {
 namespace {
@@ -50,13 +51,13 @@ std::string tensor_lines(const TensorReport& report) {
   return text;
 }
 
-nlohmann::json tensor_json(const TensorReport& report) {
-  nlohmann::json json{{"name", report.name},
-                      {"status", tensor_status_name(report.status)},
-                      {"dtype", report.facts.dtype},
-                      {"shape", report.facts.shape},
-                      {"score", nullptr},
-                      {"reason", report.reason}};
+Json tensor_json(const TensorReport& report) {
+  Json json{{"name", report.name},
+            {"status", tensor_status_name(report.status)},
+            {"dtype", report.facts.dtype},
+            {"shape", report.facts.shape},
+            {"score", nullptr},
+            {"reason", report.reason}};
   if (report.score) json["score"] = *report.score;
   if (report.worst) {
     // As text, because JSON has no NaN or infinity.
@@ -91,11 +92,10 @@ std::string comparison_text(std::span<const TensorReport> reports) {
 }
 
 std::string comparison_json(std::span<const TensorReport> reports) {
-  nlohmann::json json{{"format", 1},
-                      {"status", accuracy_status(std::ranges::any_of(reports, &TensorReport::failed))}};
+  Json json{{"format", 1}, {"status", accuracy_status(std::ranges::any_of(reports, &TensorReport::failed))}};
   if (has_baseline(reports)) json["upstream_status"] = upstream_status_of(reports);
   for (const TensorReport& report : reports) json["tensors"].push_back(tensor_json(report));
-  return json.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n";
+  return json_text(json, 2) + "\n";
 }
 
 }  // namespace assay::compare

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "app/compare/tensor_files.h"
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::compare {

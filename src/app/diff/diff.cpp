@@ -10,6 +10,7 @@
 #include "app/diff/line_up.h"
 #include "app/formats/scenario.h"
 #include "app/formats/statuses.h"
+#include "core/explain/explain.h"
 #include "core/results/json.h"
 
 namespace assay {
@@ -28,13 +29,10 @@ int order_of_ops(const OpPeak& a, const OpPeak& b) {
   return by_check != 0 ? by_check : a.op.compare(b.op);
 }
 
-bool has_wrong_finding(const CaseResult& result) {
-  return std::ranges::count(result.findings, Grade::kWrong, &Finding::grade) > 0;
-}
-
 // An imported failure names no cause, so the first one found for it is not a further one.
 bool has_further_cause(const CaseResult& before, const CaseResult& after) {
-  return has_wrong_finding(before) && std::ranges::any_of(after.findings, [&](const Finding& finding) {
+  return has_finding(before, Grade::kWrong) &&
+         std::ranges::any_of(after.findings, [&](const Finding& finding) {
            return finding.grade == Grade::kWrong &&
                   std::ranges::count(before.findings, finding.cause, &Finding::cause) == 0;
          });
@@ -134,7 +132,7 @@ std::map<std::string, std::string> facts_of(const TriagedRun& run) {
   const Json settings = info.settings;
   for (const auto& setting : settings.items()) {
     const Json& value = setting.value();
-    facts["setting " + setting.key()] = value.is_string() ? value.get<std::string>() : value.dump();
+    facts["setting " + setting.key()] = value.is_string() ? value.get<std::string>() : json_text(value);
   }
   return facts;
 }

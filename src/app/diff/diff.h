@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <iosfwd>
 #include <string>
 #include <vector>
 
@@ -63,5 +64,8 @@ struct RunDiff {
 };
 
 RunDiff diff_runs(const TriagedRun& old_run, const TriagedRun& new_run);
+
+// `format` is text, json or markdown.
+void write_diff(std::ostream& out, const RunDiff& diff, const std::string& format);
 
 }  // namespace assay

@@ -7,8 +7,8 @@
 
 #include "app/diff/line_up.h"
 #include "app/formats/statuses.h"
-#include "app/formats/text_file.h"
 #include "app/store/store.h"
+#include "app/text/strings.h"
 
 namespace assay {
 namespace {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <iosfwd>
 #include <string>
 #include <vector>
 
@@ -36,5 +37,9 @@ struct History {
 
 // `runs` are folders, oldest first.
 History history_of(const std::vector<std::filesystem::path>& runs);
+
+// `format` is text, json or markdown. Text and Markdown leave out the cases that always passed, unless `all`
+// is set.
+void write_history(std::ostream& out, const History& history, const std::string& format, bool all);
 
 }  // namespace assay

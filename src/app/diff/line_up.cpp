@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "app/formats/scenario.h"
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 
 namespace assay {
 namespace {

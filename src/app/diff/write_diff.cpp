@@ -1,5 +1,3 @@
-#include "app/diff/write_diff.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -7,7 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <ostream>
 
-#include "app/report/escape.h"
+#include "app/diff/diff.h"
+#include "app/diff/tables.h"
 #include "core/explain/explain.h"
 #include "core/results/json.h"
 
@@ -28,52 +27,6 @@ constexpr std::array<ChangeWording, 7> kChangeWordings{{
     {Change::kSkipped, "skipped", "Now skipped"},
     {Change::kNewPassing, "new_passing", "New and passing"},
 }};
-
-struct TitledTable {
-  std::string title;
-  std::vector<std::string> header;
-  std::vector<std::vector<std::string>> rows;
-};
-
-void write_markdown_table(std::ostream& out, const TitledTable& table) {
-  const auto write_row = [&](const std::vector<std::string>& cells) {
-    for (const std::string& cell : cells) out << "| " << markdown_text(cell) << ' ';
-    out << "|\n";
-  };
-  out << fmt::format("\n### {} ({})\n\n", table.title, table.rows.size());
-  write_row(table.header);
-  for (std::size_t i = 0; i < table.header.size(); ++i) out << "|---";
-  out << "|\n";
-  std::ranges::for_each(table.rows, write_row);
-}
-
-void write_text_table(std::ostream& out, const TitledTable& table) {
-  constexpr std::size_t kWidestAlignedCell = 72;
-  std::vector<std::size_t> widths(table.header.size());
-  for (const auto& row : table.rows) {
-    for (std::size_t i = 0; i < row.size(); ++i)
-      widths[i] = std::clamp(row[i].size(), widths[i], kWidestAlignedCell);
-  }
-  out << fmt::format("\n{} ({})\n", table.title, table.rows.size());
-  for (const auto& row : table.rows) {
-    std::string line;
-    for (std::size_t i = 0; i < row.size(); ++i)
-      line += fmt::format("  {:{}}", printable_line(row[i]), widths[i]);
-    out << line.erase(line.find_last_not_of(' ') + 1) << '\n';
-  }
-}
-
-void write_tables(std::ostream& out, const std::string& headline, const std::vector<TitledTable>& tables,
-                  bool markdown) {
-  out << (markdown ? "## " + markdown_text(headline) : printable_line(headline)) << '\n';
-  for (const TitledTable& table : tables) {
-    if (!table.rows.empty()) (markdown ? write_markdown_table : write_text_table)(out, table);
-  }
-}
-
-void write_json_value(std::ostream& out, const Json& json) {
-  out << json.dump(1, ' ', false, Json::error_handler_t::replace) << '\n';
-}
 
 std::string from_to(const std::string& before, const std::string& after) {
   return before == after
@@ -167,28 +120,13 @@ Json json_of(const RunDiff& diff) {
   return json;
 }
 
-// In the order of Trend.
-constexpr std::array kTrendFields{"flaky", "newly_failing", "failing", "fixed", "passing", "not_run"};
-constexpr std::array kTrendTitles{"Flaky", "Newly failing",  "Always failing",
-                                  "Fixed", "Always passing", "Never run"};
-
-Json json_of(const History& history) {
-  Json cases = Json::array();
-  for (const CaseHistory& each : history.cases) {
-    Json& entry = cases.emplace_back(each.key);
-    entry["trend"] = kTrendFields.at(static_cast<std::size_t>(each.trend));
-    entry["why"] = each.why;
-    Json& statuses = entry["statuses"] = Json::array();
-    for (const Sighting& seen : each.runs)
-      statuses.push_back(seen.status.empty() ? Json() : Json(seen.status));
-  }
-  return {{"format", 1}, {"runs", history.runs}, {"cases", std::move(cases)}};
-}
-
 }  // namespace
 
 void write_diff(std::ostream& out, const RunDiff& diff, const std::string& format) {
-  if (format == "json") return write_json_value(out, json_of(diff));
+  if (format == "json") {
+    out << json_text(json_of(diff), 1) << '\n';
+    return;
+  }
   const std::string headline = fmt::format(
       "{} -> {}: {} newly failing, {} failing differently, {} missing, {} still failing, {} fixed, {} "
       "unchanged",
@@ -196,28 +134,6 @@ void write_diff(std::ostream& out, const RunDiff& diff, const std::string& forma
       diff.count(Change::kFailingDifferently), diff.count(Change::kMissing),
       diff.count(Change::kStillFailing), diff.count(Change::kFixed), diff.count(Change::kUnchanged));
   write_tables(out, headline, tables_of(diff), format == "markdown");
-}
-
-void write_history(std::ostream& out, const History& history, const std::string& format, bool all) {
-  if (format == "json") return write_json_value(out, json_of(history));
-  std::vector<TitledTable> tables;
-  tables.reserve(kTrendTitles.size());
-  for (const char* title : kTrendTitles) tables.push_back({title, {"Case", "Runs", "Note"}});
-  for (const CaseHistory& each : history.cases) {
-    if (all || each.trend != Trend::kPassing) {
-      tables[static_cast<std::size_t>(each.trend)].rows.push_back(
-          {case_label(each.key), each.marks(), each.why});
-    }
-  }
-  const auto count = [&](Trend trend) {
-    return std::ranges::count(history.cases, trend, &CaseHistory::trend);
-  };
-  write_tables(
-      out,
-      fmt::format(
-          "{} cases in {} runs, oldest first (P passed, F failed, - no result): {} flaky, {} always passing",
-          history.cases.size(), history.runs.size(), count(Trend::kFlaky), count(Trend::kPassing)),
-      tables, format == "markdown");
 }
 
 }  // namespace assay

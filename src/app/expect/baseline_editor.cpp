@@ -6,6 +6,7 @@
 
 #include "app/expect/gate.h"
 #include "app/formats/scenario.h"
+#include "app/text/strings.h"
 
 namespace assay {
 

@@ -2,7 +2,7 @@
 
 #include <re2/re2.h>
 
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 #include "core/results/json.h"
 

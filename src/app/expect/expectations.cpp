@@ -11,6 +11,7 @@
 #include "app/formats/result_table.h"
 #include "app/formats/scenario.h"
 #include "app/formats/statuses.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay {

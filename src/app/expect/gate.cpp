@@ -10,6 +10,7 @@
 #include "app/expect/cause_pattern.h"
 #include "app/formats/scenario.h"
 #include "app/formats/statuses.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 #include "core/user_error.h"
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "app/formats/table.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay {

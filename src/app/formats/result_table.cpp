@@ -10,7 +10,7 @@
 
 #include "app/formats/scenario.h"
 #include "app/formats/statuses.h"
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 
 namespace assay {
 namespace {

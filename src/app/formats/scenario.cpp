@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <unordered_map>
 
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 
 namespace assay {
 namespace {
@@ -34,9 +34,8 @@ const ScenarioWord* scenario_word(std::string_view word) {
     add(&Mentions::dtypes, {kDtypeAsBuilt});
     add(&Mentions::modes, {"inference", "eval", "infer"});
     add(&Mentions::modes, {"training", "train"});
-    for (const char* device : {"cpu", "cuda", "xpu", "mps", "hpu", "npu", "mtia", "xla", "mlu", "musa"}) {
-      add(&Mentions::devices, {device});
-    }
+    for (const std::string_view device : split_on(kDeviceWords, "|"))
+      add(&Mentions::devices, {std::string(device).c_str()});
     return map;
   }();
   const auto found = vocabulary.find(lowercase(word));
@@ -101,7 +100,6 @@ Mentions mentions_among_words(std::string_view text, bool underscore_joins) {
 std::string suite_named(std::string_view word) { return name_in(&Mentions::suites, word); }
 std::string dtype_named(std::string_view word) { return name_in(&Mentions::dtypes, word); }
 std::string mode_named(std::string_view word) { return name_in(&Mentions::modes, word); }
-std::string device_named(std::string_view word) { return name_in(&Mentions::devices, word); }
 
 std::string upstream_suite_name(const std::string& suite) { return suite == "timm" ? "timm_models" : suite; }
 

@@ -15,11 +15,14 @@ inline constexpr const char* kUnknown = "unknown";
 // Autocast with the device's default dtype.
 inline constexpr const char* kDefaultAmp = "amp";
 
+inline const std::vector<std::string> kSuites{"timm", "torchbench", "huggingface"};
+// The devices that are recognised in other people's text, as alternatives for a regular expression.
+inline constexpr const char* kDeviceWords = "cpu|cuda|xpu|mps|hpu|npu|mtia|xla|mlu|musa";
+
 // Each gives Assay's name for a word in any letter case, or an empty string.
 std::string suite_named(std::string_view word);
 std::string dtype_named(std::string_view word);
 std::string mode_named(std::string_view word);
-std::string device_named(std::string_view word);
 
 // "timm_models" for timm; the others are the same.
 std::string upstream_suite_name(const std::string& suite);

@@ -5,7 +5,7 @@
 #include <initializer_list>
 #include <unordered_map>
 
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 #include "core/results/case_result.h"
 
 namespace assay {

@@ -10,6 +10,7 @@
 #include "app/formats/model_list.h"
 #include "app/formats/scenario.h"
 #include "app/formats/tolerance.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay {
@@ -70,7 +71,7 @@ SuiteConfig SuiteConfig::read(const std::filesystem::path& folder) {
     found = true;
     return read_text_file(folder / name);
   };
-  for (const std::string suite : {"timm", "torchbench", "huggingface"}) {
+  for (const std::string& suite : kSuites) {
     if (const auto file = file_named(upstream_suite_name(suite) + ".yaml")) config.add_yaml(suite, *file);
     // Beside upstream's YAML, TorchBench's list holds batch sizes for a few models and selects nothing.
     if (suite == "torchbench" && std::filesystem::exists(folder / "torchbench.yaml")) continue;

@@ -6,13 +6,13 @@
 #include <fstream>
 #include <random>
 
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay {
 namespace {
 
 constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
-constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
 
 // What PowerShell's ">" and a spreadsheet's "Unicode text" write.
 std::string utf8_from_utf16(const std::string& name, std::string_view bytes) {
@@ -121,53 +121,6 @@ void replace_file(const std::filesystem::path& path, std::string_view bytes) {
     std::filesystem::remove(draft, error);
     throw UserError(fmt::format("{}: cannot be written", path.string()));
   }
-}
-
-std::string_view trimmed(std::string_view text) {
-  const auto is_space = [](char c) { return c == ' ' || (c >= '\t' && c <= '\r'); };
-  while (!text.empty()) {
-    if (is_space(text.front())) {
-      text.remove_prefix(1);
-    } else if (is_space(text.back())) {
-      text.remove_suffix(1);
-    } else if (text.starts_with(kNoBreakSpace)) {
-      text.remove_prefix(kNoBreakSpace.size());
-    } else if (text.ends_with(kNoBreakSpace)) {
-      text.remove_suffix(kNoBreakSpace.size());
-    } else {
-      break;
-    }
-  }
-  return text;
-}
-
-std::string lowercase(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return result;
-}
-
-std::vector<std::string_view> split_on(std::string_view text, std::string_view separators) {
-  std::vector<std::string_view> pieces;
-  for (std::size_t begin = 0; begin < text.size();) {
-    const std::size_t end = std::min(text.find_first_of(separators, begin), text.size());
-    if (const auto piece = trimmed(text.substr(begin, end - begin)); !piece.empty()) pieces.push_back(piece);
-    begin = end + 1;
-  }
-  return pieces;
-}
-
-std::string excerpt(std::string_view text) {
-  text = trimmed(text);
-  std::size_t length = std::min<std::size_t>(text.size(), 100);
-  const auto continues_a_character = [](char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; };
-  while (length > 0 && length < text.size() && continues_a_character(text[length])) --length;
-  std::string result(text.substr(0, length));
-  std::ranges::replace_if(
-      result, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
-  return length < text.size() ? result + "..." : result;
 }
 
 }  // namespace assay

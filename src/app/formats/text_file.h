@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "app/text/strings.h"
+
 namespace assay {
 
 inline constexpr std::size_t kMaxTextFileBytes = std::size_t{256} << 20;
@@ -38,14 +40,5 @@ TextFile decode_text(std::string name, std::string bytes);
 
 // Replaces the file in one step, so that a reader or a crash never sees half of it. Creates its folder.
 void replace_file(const std::filesystem::path& path, std::string_view bytes);
-
-// Without surrounding white space, no-break spaces included.
-std::string_view trimmed(std::string_view text);
-// ASCII letters only.
-std::string lowercase(std::string_view text);
-// The trimmed pieces between any of `separators`; empty ones are dropped.
-std::vector<std::string_view> split_on(std::string_view text, std::string_view separators);
-// The start of a text, without control characters: safe to show in a one-line message.
-std::string excerpt(std::string_view text);
 
 }  // namespace assay

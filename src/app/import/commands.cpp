@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "app/formats/scenario.h"
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 #include "app/upstream/invocation.h"
 #include "core/user_error.h"
 

@@ -4,14 +4,15 @@
 
 #include "app/formats/scenario.h"
 #include "app/formats/statuses.h"
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 #include "core/results/case_result.h"
 
 namespace assay::import {
 namespace {
 
-constexpr const char* kModelHeader =
-    R"((cpu|cuda|xpu|mps|hpu|npu|mtia|xla|mlu|musa)(?::\d+)?[ \t]+(eval|train)[ \t]+(\w[\w./-]*))";
+std::string model_header_pattern() {
+  return std::string("(") + kDeviceWords + R"()(?::\d+)?[ \t]+(eval|train)[ \t]+(\w[\w./-]*))";
+}
 
 std::string detail_in(std::string_view line) {
   static const RE2 kRmse(
@@ -45,7 +46,7 @@ std::vector<std::string_view> rejoined_lines(std::string_view line) {
   static const RE2 kStart(
       std::string(R"((Summary for \w+ \w+ \w+ accuracy|(?:Real failed|Expected failed|Warning timeout|)"
                   R"(Failed to passed|Skipped check|Not run/in|New|Total|Passed) models:|Pass rate:|\b)") +
-          kModelHeader + ")",
+          model_header_pattern() + ")",
       RE2::Latin1);
   std::vector<std::string_view> pieces;
   const char* begin = line.data();
@@ -61,7 +62,7 @@ std::vector<std::string_view> rejoined_lines(std::string_view line) {
 }
 
 LogLine read_log_line(std::string_view line) {
-  static const RE2 kHeader(std::string(R"(^\s*)") + kModelHeader, RE2::Latin1);
+  static const RE2 kHeader(std::string(R"(^\s*)") + model_header_pattern(), RE2::Latin1);
   static const RE2 kNoise(
       R"(^\s*(?:\[?(?:WARNING|INFO|ERROR|DEBUG)\b|[EWIV]\d{4} |\[\d{4}-\d\d-\d\d |Traceback|File "|\(I\):|)"
       R"(loading model|TorchDynamo optimized|Output: |Error: )|\w(?:Error|Warning): |pass_rate=|g?mean=)",

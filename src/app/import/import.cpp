@@ -8,6 +8,7 @@
 #include "app/formats/scenario.h"
 #include "app/import/ledger.h"
 #include "app/import/thread_reader.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::import {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "app/formats/statuses.h"
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 #include "core/results/case_result.h"
 
 namespace assay::import {

@@ -3,8 +3,8 @@
 #include <re2/re2.h>
 
 #include "app/formats/statuses.h"
-#include "app/formats/text_file.h"
 #include "app/import/lists.h"
+#include "app/text/strings.h"
 
 namespace assay::import {
 namespace {
@@ -26,8 +26,7 @@ struct Phrases {
   RE2 clause_end = phrase(R"(\. |; |,? \b(?:but|while|whereas)\b)");
   RE2 about_results =
       phrase(R"(\b(?:fail\w*|accuracy|dtypes?|data ?types?|modes?|scenarios?|suite|device|fixed)\b)");
-  RE2 names_device =
-      phrase(R"((?:\bon (?:the )?|\[|\bdevice\W+)(?:cpu|cuda|xpu|mps|hpu|npu|mtia|xla|mlu|musa)\b)");
+  RE2 names_device = phrase(std::string(R"((?:\bon (?:the )?|\[|\bdevice\W+)(?:)") + kDeviceWords + R"()\b)");
   RE2 every_scenario =
       phrase(R"(\b(?:every|each|all(?: the)?(?: \w+)?) (?:test )?(?:scenario|configuration|combination))");
   RE2 only_these = phrase(

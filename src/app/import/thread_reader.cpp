@@ -6,6 +6,7 @@
 
 #include "app/formats/statuses.h"
 #include "app/import/console_log.h"
+#include "app/text/strings.h"
 #include "core/results/case_result.h"
 
 namespace assay::import {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 
 namespace assay::import {
 

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "app/formats/text_file.h"
 #include "app/plan/suites.h"
 #include "app/text/nearest.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::plan {

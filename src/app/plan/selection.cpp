@@ -12,6 +12,7 @@
 #include "app/plan/names.h"
 #include "app/plan/suites.h"
 #include "app/store/store.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 #include "core/user_error.h"
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "app/formats/scenario.h"
-#include "app/formats/text_file.h"
 #include "app/text/nearest.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::plan {
@@ -28,8 +28,8 @@ std::vector<std::shared_ptr<const RE2>> compile_name_patterns(const std::vector<
 }  // namespace
 
 std::string checked_suite(const std::string& typed) {
-  if (auto suite = suite_named(typed); !suite.empty() && suite != "file") return suite;
-  throw UserError(text::unknown_name("suite", typed, {"timm", "torchbench", "huggingface"}));
+  if (auto suite = suite_named(typed); !suite.empty()) return suite;
+  throw UserError(text::unknown_name("suite", typed, kSuites));
 }
 
 std::vector<std::string> built_in_models(const std::string& suite) {

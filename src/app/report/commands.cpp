@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "app/formats/scenario.h"
+#include "app/text/arguments.h"
 #include "app/text/quote.h"
 #include "core/explain/explain.h"
 
@@ -52,11 +53,8 @@ class RunCommandLine {
 
   // These choose the stack rather than the case, so only the run's own arguments have them.
   void add_stack(const std::vector<std::string>& arguments) {
-    for (std::size_t i = 0; i < arguments.size(); ++i) {
-      for (const std::string flag : {"--env", "--python"}) {
-        if (arguments[i] == flag && i + 1 < arguments.size()) option(flag.c_str(), arguments[i + 1], "");
-        if (arguments[i].starts_with(flag + "=")) add(arguments[i]);
-      }
+    for (const char* flag : {"--env", "--python"}) {
+      for (const std::string& value : text::values_of(arguments, flag)) option(flag, value, "");
     }
   }
 

@@ -1,34 +1,14 @@
 #include "app/report/escape.h"
 
 #include <fmt/core.h>
-#include <re2/re2.h>
 
 #include <algorithm>
 #include <cctype>
-#include <nlohmann/json.hpp>
 
 #include "app/formats/table.h"
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 
 namespace assay {
-
-std::string printable(std::string_view text) {
-  const auto is_plain = [](char c) { return (c >= ' ' && c <= '~') || c == '\n' || c == '\t'; };
-  if (std::ranges::all_of(text, is_plain)) return std::string(text);
-  using nlohmann::json;
-  auto clean =
-      json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace)).get<std::string>();
-  static const RE2 kControls(R"(\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x{9f}\x{fffe}\x{ffff}])");
-  RE2::GlobalReplace(&clean, kControls, "");
-  return clean;
-}
-
-std::string printable_line(std::string_view text) {
-  std::string line = printable(text);
-  std::ranges::replace_if(
-      line, [](char c) { return c == '\n' || c == '\t'; }, ' ');
-  return line;
-}
 
 std::string markdown_text(std::string_view text) {
   const std::string line = printable_line(text);

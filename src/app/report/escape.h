@@ -4,12 +4,9 @@
 #include <string>
 #include <string_view>
 
-namespace assay {
+#include "app/text/strings.h"
 
-// Valid UTF-8 with no control characters but line ends and tabs: fit for a terminal, and for XML.
-std::string printable(std::string_view text);
-// The same on one line.
-std::string printable_line(std::string_view text);
+namespace assay {
 
 // For a paragraph, a heading or a table cell.
 std::string markdown_text(std::string_view text);

@@ -9,13 +9,12 @@
 #include <sstream>
 #include <utility>
 
-#include "app/formats/text_file.h"
 #include "app/report/commands.h"
-#include "app/report/escape.h"
 #include "app/report/log_notes.h"
 #include "app/report/style.h"
 #include "app/report/tally.h"
 #include "app/text/nearest.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 #include "core/user_error.h"
 

@@ -10,7 +10,6 @@
 #include "app/report/commands.h"
 #include "app/report/report.h"
 #include "app/report/tally.h"
-#include "app/store/result_text.h"
 #include "core/explain/explain.h"
 #include "core/results/json.h"
 
@@ -31,7 +30,7 @@ constexpr char kReportScript[] = {
 
 // With no "<" in it, no text can end the script element that holds it.
 void write_inert_json(std::ostream& out, const Json& json) {
-  const std::string text = encode_json(json);
+  const std::string text = json_text(json);
   std::string_view rest = text;
   for (std::size_t at = 0; (at = rest.find('<')) != std::string_view::npos; rest.remove_prefix(at + 1)) {
     out << rest.substr(0, at) << "\\u003c";

@@ -3,7 +3,6 @@
 
 #include "app/report/report.h"
 #include "app/report/tally.h"
-#include "app/store/result_text.h"
 #include "core/explain/explain.h"
 #include "core/results/json.h"
 
@@ -81,12 +80,11 @@ Json reported_run(const RunInfo& info) {
 void write_json_report(std::ostream& out, const TriagedRun& run, const ReportOptions& options) {
   Json statuses = Json::object();
   for (const StatusCount& each : count_statuses(run.cases)) statuses[each.status] = each.count;
-  out << "{\"format\": " << kJsonReportFormat
-      << ",\n \"run\": " << encode_json(reported_run(run.store.info()))
-      << ",\n \"environment\": " << encode_json(run.store.info().environment)
-      << ",\n \"statuses\": " << encode_json(statuses);
+  out << "{\"format\": " << kJsonReportFormat << ",\n \"run\": " << json_text(reported_run(run.store.info()))
+      << ",\n \"environment\": " << json_text(run.store.info().environment)
+      << ",\n \"statuses\": " << json_text(statuses);
   if (options.gate != nullptr) {
-    out << ",\n \"expectations\": " << encode_json(reported_gate(*options.gate, run.cases.size()));
+    out << ",\n \"expectations\": " << json_text(reported_gate(*options.gate, run.cases.size()));
   }
 
   out << ",\n \"cases\": [";
@@ -94,11 +92,11 @@ void write_json_report(std::ostream& out, const TriagedRun& run, const ReportOpt
   for (std::size_t i = 0; i < run.cases.size(); ++i) {
     Json json = reported_case(run.cases[i], causes[i]);
     if (options.gate != nullptr) json.update(reported_standing(options.gate->cases[i]));
-    out << (i == 0 ? "\n  " : ",\n  ") << encode_json(json);
+    out << (i == 0 ? "\n  " : ",\n  ") << json_text(json);
   }
   out << "],\n \"causes\": [";
   for (std::size_t i = 0; i < run.causes.size(); ++i) {
-    out << (i == 0 ? "\n  " : ",\n  ") << encode_json(reported_cause(run.causes[i]));
+    out << (i == 0 ? "\n  " : ",\n  ") << json_text(reported_cause(run.causes[i]));
   }
   out << "]}\n";
 }

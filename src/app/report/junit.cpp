@@ -7,8 +7,8 @@
 #include <pugixml.hpp>
 
 #include "app/formats/statuses.h"
-#include "app/report/escape.h"
 #include "app/report/report.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 
 namespace assay {

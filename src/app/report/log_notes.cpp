@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 
 namespace assay {
 namespace {

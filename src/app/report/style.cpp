@@ -5,7 +5,7 @@
 #include <array>
 
 #include "app/formats/statuses.h"
-#include "app/report/escape.h"
+#include "app/text/strings.h"
 
 namespace assay {
 

@@ -55,18 +55,6 @@ std::vector<std::string> models_of(const TriagedRun& run, const Cause& cause) {
   return models;
 }
 
-std::string first_few(std::vector<std::string> items, std::size_t most) {
-  if (items.size() > most + 1) {
-    items[most] = count_label(static_cast<std::int64_t>(items.size() - most)) + " more";
-    items.resize(most + 1);
-  }
-  return in_words(items);
-}
-
-bool is_false_alarm(const CaseResult& result) {
-  return result.status == status::kPass && result.upstream_status == status::kFailAccuracy;
-}
-
 std::string missed_upstream_note(const TriagedRun& run, const Cause& cause) {
   const auto missed = std::ranges::count_if(
       cause.cases, [&](std::size_t index) { return is_passing(run.cases[index].upstream_status); });

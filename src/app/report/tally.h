@@ -26,11 +26,7 @@ std::map<std::string, Coverage> total_coverage(std::span<const CaseResult> cases
 std::string scenario_label(const CaseResult& result);
 // The labels of a cause's models, each once, in the run's order.
 std::vector<std::string> models_of(const TriagedRun& run, const Cause& cause);
-// "a, b, c and 5 more"
-std::string first_few(std::vector<std::string> items, std::size_t most);
 
-// Assay passes it and upstream's rule does not.
-bool is_false_alarm(const CaseResult& result);
 // "upstream's rule passes 12 of these 14"; empty if it passes none, or the cause fails nothing.
 std::string missed_upstream_note(const TriagedRun& run, const Cause& cause);
 

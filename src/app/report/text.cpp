@@ -2,9 +2,9 @@
 #include <ostream>
 
 #include "app/expect/summary.h"
-#include "app/report/escape.h"
 #include "app/report/report.h"
 #include "app/report/summary.h"
+#include "app/text/strings.h"
 
 namespace assay {
 

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 
 namespace assay::run {
 namespace {
@@ -32,18 +32,13 @@ platform::TextHandler event_reader(EventHandler on_event, platform::TextHandler 
   };
 }
 
-std::string json_line(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
-}
+std::string json_line(const Json& json) { return json_text(json) + '\n'; }
 
 void LastWords::add(std::string_view text) {
   text_ += text;
   if (text_.size() > kLastWordsKept) text_.erase(0, text_.size() - kLastWordsKept);
 }
 
-std::string LastWords::line() const {
-  const auto lines = split_on(text_, "\r\n");
-  return lines.empty() ? "" : std::string(lines.back());
-}
+std::string LastWords::line() const { return std::string(last_line(text_)); }
 
 }  // namespace assay::run

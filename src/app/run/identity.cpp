@@ -47,8 +47,7 @@ std::string changed_package(const RunInfo& before, const RunInfo& now, Part part
 Facts facts_of(const Settings& settings) {
   const Json json = settings;
   Facts facts;
-  for (const auto& [name, value] : json.items())
-    facts[name] = value.dump(-1, ' ', false, Json::error_handler_t::replace);
+  for (const auto& [name, value] : json.items()) facts[name] = json_text(value);
   return facts;
 }
 

@@ -54,7 +54,9 @@ void check_resumable(const Store& store, const RunInfo& now, const std::vector<C
 
 void check_out_folder(const RunOptions& options) {
   if (options.resume && options.out.empty()) throw UserError("--resume needs the run's folder as --out");
-  if (!options.resume && !options.out.empty() && Store::exists(options.out)) {
+  if (options.out.empty()) return;
+  if (!Store::exists(options.out)) return Store::check_free(options.out);
+  if (!options.resume) {
     throw UserError(
         fmt::format("{} already holds a run, which is never overwritten: name another folder, or "
                     "finish that one with --resume",

@@ -6,7 +6,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "app/formats/text_file.h"
 #include "app/platform/interrupt.h"
 #include "app/platform/system.h"
 #include "app/run/fingerprint.h"
@@ -14,6 +13,7 @@
 #include "app/run/worker_variables.h"
 #include "app/text/digest.h"
 #include "app/text/nearest.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 #include "core/user_error.h"
 

@@ -6,8 +6,9 @@
 #include <utility>
 
 #include "app/formats/statuses.h"
-#include "app/formats/text_file.h"
 #include "app/platform/system.h"
+#include "app/report/style.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 
 namespace assay::run {
@@ -16,12 +17,6 @@ namespace {
 constexpr double kRedrawSeconds = 0.1;
 // CI services end a job that stays silent for long.
 constexpr double kLongestSilenceSeconds = 120;
-
-std::string coloured_status(const std::string& status) {
-  auto padded = fmt::format("{:<18}", status);
-  if (!platform::terminal_has_colour() || status == status::kSkipped) return padded;
-  return fmt::format("\x1b[{}m{}\x1b[0m", is_failing(status) ? 31 : 32, padded);
-}
 
 std::string remark_on(const CaseResult& result) {
   if (!result.error.empty()) return ": " + excerpt(result.error);
@@ -50,8 +45,10 @@ void Progress::on_finish(const CaseResult& result) {
   phases_.erase(result.key);
   ++finished_;
   if (is_failing(result.status)) ++failed_;
-  print(fmt::format("[{:>{}}/{}] {} {:>6.1f}s  {}{}", finished_, std::to_string(total_).size(), total_,
-                    coloured_status(result.status), result.seconds, case_label(result), remark_on(result)));
+  const Painter paint(platform::terminal_has_colour());
+  print(fmt::format("[{:>{}}/{}] {} {:>6.1f}s  {}", finished_, std::to_string(total_).size(), total_,
+                    paint(tone_of_status(result.status), fmt::format("{:<18}", result.status)),
+                    result.seconds, printable_line(case_label(result) + remark_on(result))));
 }
 
 void Progress::on_tick() {

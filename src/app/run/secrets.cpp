@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "app/text/digest.h"
+#include "app/text/strings.h"
 
 namespace assay::run {
 namespace {
@@ -80,15 +81,7 @@ void Redactor::add(const std::string& name, const std::string& secret) {
 }
 
 std::string Redactor::redact(std::string text) const {
-  for (const auto& [secret, label] : labels_) {
-    std::string clean;
-    std::size_t from = 0;
-    for (auto at = text.find(secret); at != std::string::npos; at = text.find(secret, from)) {
-      clean.append(text, from, at - from).append(label);
-      from = at + secret.size();
-    }
-    if (from > 0) text = clean.append(text, from);
-  }
+  for (const auto& [secret, label] : labels_) text = replaced(text, secret, label);
   return text;
 }
 

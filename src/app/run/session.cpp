@@ -53,10 +53,7 @@ void settle_unknown_models(const Stack& stack, plan::Plan& plan) {
 }
 
 void drop_finished(const Store& store, std::vector<CaseRequest>& cases) {
-  std::set<CaseKey> finished;
-  for (const auto& result : store.load()) {
-    if (result.status != status::kNotRun) finished.insert(result.key);
-  }
+  const std::set<CaseKey> finished = store.finished();
   std::erase_if(cases, [&](const CaseRequest& request) { return finished.contains(request.key); });
 }
 

@@ -63,7 +63,7 @@ std::unique_ptr<RunDatabase> RunDatabase::open(const std::filesystem::path& fold
       database->connect(folder / Store::kFileName, SQLite::OPEN_READWRITE);
       database->check_format();
     } catch (const SQLite::Exception&) {
-      if (writable || !exists(folder / fmt::format("{}-journal", Store::kFileName))) throw;
+      if (writable || !exists(folder / Store::kJournalName)) throw;
       database->connect_to_recovered_copy();
       database->check_format();
     }
@@ -87,8 +87,7 @@ void RunDatabase::connect(const std::filesystem::path& file, int flags) {
 // A write was cut short, and the folder is read-only, so it can only be rolled back elsewhere.
 void RunDatabase::connect_to_recovered_copy() {
   const std::filesystem::path& copy = scratch_.emplace().path();
-  for (const char* suffix : {"", "-journal"}) {
-    const std::string name = fmt::format("{}{}", Store::kFileName, suffix);
+  for (const char* name : {Store::kFileName, Store::kJournalName}) {
     copy_file(folder_ / name, copy / name);
     permissions(copy / name, std::filesystem::perms::owner_read | std::filesystem::perms::owner_write);
   }

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "app/store/digest.h"
+#include "app/store/call_summaries.h"
 
 namespace assay {
 

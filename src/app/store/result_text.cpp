@@ -6,12 +6,9 @@
 #include <utility>
 
 #include "app/store/index_text.h"
+#include "core/results/json.h"
 
 namespace assay {
-
-std::string encode_json(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
 
 std::string encode_result(const CaseResult& result) {
   Json json = result;
@@ -25,7 +22,7 @@ std::string encode_result(const CaseResult& result) {
     const bool blank = field->empty() || *field == 0 || (*field == empty_text && field.key() != "status");
     field = blank ? json.erase(field) : std::next(field);
   }
-  return encode_json(json);
+  return json_text(json);
 }
 
 CaseResult decode_result(std::string_view text) {

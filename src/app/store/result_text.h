@@ -4,12 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "core/results/json.h"
+#include "core/results/case_result.h"
 
 namespace assay {
-
-// On one line, with invalid UTF-8 replaced.
-std::string encode_json(const Json& json);
 
 // Without the key and the calls, which are stored beside it.
 std::string encode_result(const CaseResult& result);

@@ -88,21 +88,27 @@ bool Store::exists(const std::filesystem::path& folder) {
   return is_regular_file(folder / kFileName, ignored);
 }
 
-Store Store::create(const std::filesystem::path& folder, RunInfo info) {
+void Store::check_free(const std::filesystem::path& folder) {
   if (exists(folder)) {
     throw UserError(fmt::format("{} already holds a run, which is never overwritten: name another folder",
                                 folder.string()));
   }
-  std::error_code error;
-  create_directories(folder, error);
-  if (error) throw UserError(fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
-  if (!is_empty(folder, error)) {
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, absent)) {
+    if (entry.path().filename() == kFileName || entry.path().filename() == kJournalName) continue;
     throw UserError(
         fmt::format("{} already exists and is not empty: name a new folder for the run", folder.string()));
   }
+}
+
+Store Store::create(const std::filesystem::path& folder, RunInfo info) {
+  check_free(folder);
+  std::error_code error;
+  create_directories(folder, error);
+  if (error) throw UserError(fmt::format("cannot make the folder {}: {}", folder.string(), error.message()));
   if (info.started.empty()) info.started = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
   Store store(folder, RunDatabase::create(folder, [&](RunDatabase& database) {
-                database.statement("INSERT INTO run VALUES (?)", encode_json(info)).exec();
+                database.statement("INSERT INTO run VALUES (?)", json_text(info)).exec();
               }));
   store.info_ = std::move(info);
   return store;
@@ -111,10 +117,10 @@ Store Store::create(const std::filesystem::path& folder, RunInfo info) {
 Store Store::open(const std::filesystem::path& folder, Access access) {
   if (!exists(folder)) {
     std::error_code ignored;
-    const std::string why = is_directory(folder, ignored) ? fmt::format("it holds no {}", kFileName)
-                            : std::filesystem::exists(folder, ignored)
-                                ? "a run is a folder, and this is a file"
-                                : "there is no such folder";
+    const std::string why =
+        is_directory(folder, ignored)              ? fmt::format("its {} is missing or empty", kFileName)
+        : std::filesystem::exists(folder, ignored) ? "a run is a folder, and this is a file"
+                                                   : "there is no such folder";
     throw UserError(fmt::format("{} is not a run: {}", folder.string(), why));
   }
   Store store(folder, RunDatabase::open(folder, access == Access::kWrite));
@@ -126,7 +132,7 @@ Store Store::open(const std::filesystem::path& folder, Access access) {
 }
 
 void Store::set_info(RunInfo info) {
-  database_->write([&] { database_->statement("UPDATE run SET info = ?", encode_json(info)).exec(); });
+  database_->write([&] { database_->statement("UPDATE run SET info = ?", json_text(info)).exec(); });
   info_ = std::move(info);
 }
 
@@ -135,7 +141,7 @@ void Store::plan(std::span<const CaseRequest> cases) {
     for (const CaseRequest& request : cases) {
       auto id = stored_case_id(*database_, request.key);
       if (!id) id = insert_case(*database_, {.key = request.key});
-      database_->statement("REPLACE INTO settings VALUES (?, ?)", *id, encode_json(request.settings)).exec();
+      database_->statement("REPLACE INTO settings VALUES (?, ?)", *id, json_text(request.settings)).exec();
     }
   });
 }
@@ -158,7 +164,7 @@ void Store::save_all(std::span<const CaseResult> results) {
       }
       if (result.calls.empty()) continue;
       count_signatures(result.calls, +1, counts);
-      database.statement("INSERT INTO calls VALUES (?, ?)", *id, encode_json(result.calls)).exec();
+      database.statement("INSERT INTO calls VALUES (?, ?)", *id, json_text(result.calls)).exec();
       database
           .statement("INSERT INTO digests VALUES (?, ?, ?)", *id, encode_profiles(profiles_of(result.calls)),
                      encode_op_peaks(op_peaks_of(result.calls)))
@@ -180,6 +186,14 @@ std::vector<CaseResult> Store::load() const {
     }
   });
   return results;
+}
+
+std::set<CaseKey> Store::finished() const {
+  std::set<CaseKey> keys;
+  for (const CaseResult& result : load()) {
+    if (result.status != status::kNotRun) keys.insert(result.key);
+  }
+  return keys;
 }
 
 std::vector<Call> Store::calls(const CaseKey& key) const {

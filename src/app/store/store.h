@@ -6,11 +6,12 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "app/store/digest.h"
+#include "app/store/call_summaries.h"
 #include "core/results/case_result.h"
 
 namespace assay {
@@ -36,12 +37,14 @@ class Store {
  public:
   static constexpr int kFormatVersion = 1;
   static constexpr const char* kFileName = "run.sqlite";
+  static constexpr const char* kJournalName = "run.sqlite-journal";
   static constexpr const char* kLogFolder = "logs";
   static constexpr const char* kEvidenceFolder = "evidence";
 
   enum class Access { kRead, kWrite };
 
-  // `folder` must be absent or empty.
+  // Throws UserError unless `folder` is absent or empty, as `create` needs it.
+  static void check_free(const std::filesystem::path& folder);
   static Store create(const std::filesystem::path& folder, RunInfo info);
   static Store open(const std::filesystem::path& folder, Access access = Access::kRead);
   static bool exists(const std::filesystem::path& folder);
@@ -64,6 +67,8 @@ class Store {
 
   // Every case, in the order first planned or saved, without its `calls`.
   [[nodiscard]] std::vector<CaseResult> load() const;
+  // The cases that have a result.
+  [[nodiscard]] std::set<CaseKey> finished() const;
   // Slow for a whole large run: the three methods after it answer the usual questions from an index.
   [[nodiscard]] std::vector<Call> calls(const CaseKey& key) const;
   [[nodiscard]] std::vector<OpPeak> op_peaks(const CaseKey& key) const;

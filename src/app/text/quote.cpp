@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "app/text/strings.h"
+
 namespace assay::text {
 
 std::string shell_quote(std::string_view word) {
@@ -11,9 +13,7 @@ std::string shell_quote(std::string_view word) {
            std::string_view("_-+=.,:/@%").find(c) != std::string_view::npos;
   };
   if (!word.empty() && std::ranges::all_of(word, is_plain)) return std::string(word);
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
+  return "'" + replaced(word, "'", R"('\'')") + "'";
 }
 
 std::string shell_join(const std::vector<std::string>& words) {

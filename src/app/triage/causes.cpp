@@ -6,12 +6,10 @@
 #include <algorithm>
 #include <array>
 #include <map>
-#include <set>
 #include <tuple>
 
 #include "app/formats/statuses.h"
-#include "app/formats/text_file.h"
-#include "app/store/index_text.h"
+#include "app/text/strings.h"
 #include "app/triage/condition.h"
 #include "app/triage/crashes.h"
 #include "app/triage/culprits.h"
@@ -36,23 +34,6 @@ std::string stage_identity(const Finding& finding) {
 
 std::string finding_identity(const Finding& finding) {
   return stage_identity(finding) + " " + (finding.ops.empty() ? "" : finding.ops.front());
-}
-
-CallIndex index_of_own_calls(std::span<const CaseResult> results) {
-  return [results](const std::string& op) {
-    std::map<std::string, int> counts;
-    for (const CaseResult& result : results) {
-      std::set<std::string> signatures;
-      for (const Call& call : result.calls) {
-        if (std::ranges::find(call.ops, op) != call.ops.end()) signatures.insert(encode_signature(call));
-      }
-      for (const std::string& signature : signatures) ++counts[signature];
-    }
-    std::vector<Call> calls;
-    for (const auto& [signature, count] : counts)
-      calls.emplace_back(decode_signature(signature)).count = count;
-    return calls;
-  };
 }
 
 void settle_culprits(std::span<CaseResult> results, const CallIndex& index) {
@@ -105,9 +86,7 @@ bool ended_in_error(const CaseResult& result) {
 void group_other_failures(std::span<const CaseResult> results, CausesByIdentity& causes) {
   for (std::size_t i = 0; i < results.size(); ++i) {
     const CaseResult& result = results[i];
-    const bool located =
-        result.status == status::kFailAccuracy &&
-        std::ranges::find(result.findings, Grade::kWrong, &Finding::grade) != result.findings.end();
+    const bool located = result.status == status::kFailAccuracy && has_finding(result, Grade::kWrong);
     if (located || !has_failed(result)) continue;
     Cause& cause = causes[result.status + "\n" + (result.error.empty() ? "" : normalised_error(result))];
     if (cause.cases.empty()) {
@@ -157,8 +136,7 @@ bool has_failed(const CaseResult& result) {
 }
 
 std::vector<Cause> find_causes(std::span<CaseResult> results, const CallIndex& index) {
-  const CallIndex calls = index ? index : index_of_own_calls(results);
-  settle_culprits(results, calls);
+  settle_culprits(results, index);
   CausesByIdentity by_identity;
   group_findings(results, by_identity);
   group_other_failures(results, by_identity);
@@ -175,7 +153,7 @@ std::vector<Cause> find_causes(std::span<CaseResult> results, const CallIndex& i
   for (std::size_t i = 0; i < causes.size(); ++i) {
     Cause& cause = causes[i];
     if (cause.has_findings() || i < kMostConditions) {
-      Condition condition = condition_of(cause, results, calls);
+      Condition condition = condition_of(cause, results, index);
       cause.condition = std::move(condition.words);
       cause.support = std::move(condition.support);
     }
@@ -195,27 +173,26 @@ std::vector<std::vector<const Cause*>> causes_by_case(std::span<const Cause> cau
 }
 
 const Cause& cause_named(std::span<const Cause> causes, std::string_view id) {
+  constexpr std::size_t kMostListed = 7;
   const std::string wanted = lowercase(trimmed(id));
-  std::vector<const Cause*> matches;
+  const Cause* match = nullptr;
+  std::vector<std::string> matching;
+  std::vector<std::string> all;
   for (const Cause& cause : causes) {
-    if (!wanted.empty() && lowercase(cause.id).starts_with(wanted)) matches.push_back(&cause);
+    all.push_back(cause.id);
+    if (wanted.empty() || !lowercase(cause.id).starts_with(wanted)) continue;
+    matching.push_back(cause.id);
+    match = &cause;
   }
-  if (matches.size() == 1) return *matches.front();
-  if (causes.empty())
-    throw UserError(fmt::format("there is no cause '{}': this run has no causes", excerpt(id)));
-
-  constexpr std::size_t kMostListed = 8;
-  std::vector<std::string> ids;
-  for (std::size_t i = 0; i < (matches.empty() ? causes.size() : matches.size()); ++i) {
-    ids.push_back(matches.empty() ? causes[i].id : matches[i]->id);
+  if (match == nullptr) {
+    throw UserError(fmt::format("there is no cause '{}': this run has {}", excerpt(id),
+                                all.empty() ? "no causes" : first_few(all, kMostListed)));
   }
-  if (ids.size() > kMostListed) {
-    ids[kMostListed - 1] = counted(std::ssize(ids) - std::int64_t{kMostListed} + 1, "other");
-    ids.resize(kMostListed);
+  if (matching.size() > 1) {
+    throw UserError(
+        fmt::format("the cause '{}' could be {}", excerpt(id), first_few(matching, kMostListed, "or")));
   }
-  if (matches.empty())
-    throw UserError(fmt::format("there is no cause '{}': this run has {}", excerpt(id), in_words(ids)));
-  throw UserError(fmt::format("the cause '{}' could be {}", excerpt(id), in_words(ids, "or")));
+  return *match;
 }
 
 const Finding* finding_of(const CaseResult& result, const Cause& cause) {

@@ -49,8 +49,7 @@ bool has_failed(const CaseResult& result);
 using CallIndex = std::function<std::vector<Call>(const std::string& op)>;
 
 // The causes, worst first. Sets each finding's `cause` and moves its cause's op to the front of its `ops`.
-// Without an index, it uses the results' own `calls`.
-std::vector<Cause> find_causes(std::span<CaseResult> results, const CallIndex& index = {});
+std::vector<Cause> find_causes(std::span<CaseResult> results, const CallIndex& index);
 
 // For each of `case_count` cases, its causes, worst first.
 std::vector<std::vector<const Cause*>> causes_by_case(std::span<const Cause> causes, std::size_t case_count);

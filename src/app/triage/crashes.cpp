@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "app/formats/text_file.h"
+#include "app/text/strings.h"
 
 namespace assay {
 namespace {
@@ -49,9 +49,7 @@ std::string normalised_error(const CaseResult& result) {
   std::string text = opening_of(result.error);
   // A name as short as "a" would match ordinary words.
   const std::string& model = result.key.model;
-  for (std::size_t at = 0; model.size() > 2 && (at = text.find(model, at)) != std::string::npos; ++at) {
-    text.replace(at, model.size(), "*");
-  }
+  if (model.size() > 2) text = replaced(text, model, "*");
   for (const ErrorRewrite& rewrite : kRewrites)
     RE2::GlobalReplace(&text, rewrite.pattern, rewrite.replacement);
   return text.substr(0, kLongestGist);

@@ -6,8 +6,8 @@
 #include <array>
 
 #include "app/formats/scenario.h"
-#include "app/formats/text_file.h"
 #include "app/text/nearest.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::upstream {

@@ -13,6 +13,7 @@
 #include "app/plan/names.h"
 #include "app/plan/suites.h"
 #include "app/text/nearest.h"
+#include "app/text/strings.h"
 #include "app/upstream/invocation.h"
 #include "core/user_error.h"
 

@@ -10,6 +10,7 @@
 #include "app/plan/suites.h"
 #include "app/platform/system.h"
 #include "app/text/nearest.h"
+#include "app/text/strings.h"
 #include "app/upstream/invocation.h"
 #include "core/user_error.h"
 

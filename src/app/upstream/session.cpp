@@ -9,9 +9,9 @@
 
 #include "app/expect/summary.h"
 #include "app/formats/statuses.h"
-#include "app/report/escape.h"
 #include "app/run/identity.h"
 #include "app/text/quote.h"
+#include "app/text/strings.h"
 #include "app/upstream/result_csv.h"
 #include "core/explain/explain.h"
 #include "core/user_error.h"
@@ -148,10 +148,7 @@ bool check_expectations(const std::filesystem::path& folder, const Expectations&
 bool run_request(const Request& request) {
   const Protocol& protocol = request.protocol;
   for (const std::string& note : request.notes) std::cerr << "assay: note: " << note << '\n';
-  if (!request.options.out.empty() && Store::exists(request.options.out)) {
-    throw UserError(fmt::format("{} already holds a run, which is never overwritten: name another folder",
-                                request.options.out.string()));
-  }
+  if (!request.options.out.empty()) Store::check_free(request.options.out);
   std::optional<Expectations> expectations;
   if (protocol.flags.has("--expect"))
     expectations = read_expectations(protocol.flags.value("--expect"), request.options.settings.backend);

@@ -19,6 +19,9 @@ std::string counted(std::int64_t count, std::string_view noun);
 // "a", "a and b", "a, b and c"
 std::string in_words(std::span<const std::string> items, std::string_view conjunction = "and");
 
+// "a, b, c and 5 more"
+std::string first_few(std::vector<std::string> items, std::size_t most, std::string_view conjunction = "and");
+
 // The dtype to show: for a model run as built, the one it turned out to have.
 const std::string& shown_dtype(const CaseResult& result);
 // As `assay run` takes it: "timm:lcnet_050", or a file model as typed.
@@ -51,6 +54,10 @@ struct Fact {
 std::vector<Fact> facts_of(const Finding& finding);
 // The headline, the facts and the picture.
 std::string explain(const Finding& finding);
+bool has_finding(const CaseResult& result, Grade grade);
+// Assay passes it and upstream's rule does not.
+bool is_false_alarm(const CaseResult& result);
+
 // What was not judged, and why; empty when everything was.
 std::string explain_unchecked(const CaseResult& result);
 // Why Assay's verdict and upstream's rule disagree; empty when they do not.

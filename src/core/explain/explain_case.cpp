@@ -7,10 +7,6 @@
 namespace assay {
 namespace {
 
-bool has_finding_of_grade(const CaseResult& result, Grade grade) {
-  return std::ranges::find(result.findings, grade, &Finding::grade) != result.findings.end();
-}
-
 bool judged_any(const CaseResult& result, const std::string& check) {
   const auto found = result.coverage.find(check);
   return found != result.coverage.end() && found->second.judged > 0;
@@ -26,7 +22,7 @@ std::string why_it_is_rounding(const CaseResult& result) {
       "  in different places can differ by more than that.\n";
   text += fmt::format("  Assay judged each step on its own inputs, against fp64 ({}).\n",
                       coverage_label(result.coverage));
-  text += has_finding_of_grade(result, Grade::kImprecise)
+  text += has_finding(result, Grade::kImprecise)
               ? "  Each is within what rounding allows, or is imprecise for the reason given above.\n"
               : "  Each is within what rounding allows.\n";
   if (!result.calls.empty()) {
@@ -49,6 +45,14 @@ std::string why_upstream_misses_it(const CaseResult& result) {
 
 }  // namespace
 
+bool has_finding(const CaseResult& result, Grade grade) {
+  return std::ranges::find(result.findings, grade, &Finding::grade) != result.findings.end();
+}
+
+bool is_false_alarm(const CaseResult& result) {
+  return result.status == status::kPass && result.upstream_status == status::kFailAccuracy;
+}
+
 std::string explain_unchecked(const CaseResult& result) {
   if (result.unchecked.empty()) return "";
   std::string text = "Unchecked, so neither passed nor failed:\n";
@@ -60,10 +64,8 @@ std::string explain_unchecked(const CaseResult& result) {
 }
 
 std::string explain_upstream_disagreement(const CaseResult& result) {
-  if (result.status == status::kPass && result.upstream_status == status::kFailAccuracy) {
-    return why_it_is_rounding(result);
-  }
-  if (result.upstream_status == status::kPass && has_finding_of_grade(result, Grade::kWrong)) {
+  if (is_false_alarm(result)) return why_it_is_rounding(result);
+  if (result.upstream_status == status::kPass && has_finding(result, Grade::kWrong)) {
     return why_upstream_misses_it(result);
   }
   return "";
@@ -75,13 +77,12 @@ std::string explain(const CaseResult& result) {
   const auto add_line = [&](std::string_view name, const std::string& value) {
     if (!value.empty()) text += fmt::format("  {:<8} {}\n", name, value);
   };
-  const bool detail_is_explained =
-      result.status == status::kPass && result.upstream_status == status::kFailAccuracy;
+
   add_line("error", result.error);
   add_line("judged", coverage_label(result.coverage));
   add_line("upstream", result.upstream_status);
   add_line(result.upstream_status.empty() ? "upstream" : "",
-           detail_is_explained ? "" : result.upstream_detail);
+           is_false_alarm(result) ? "" : result.upstream_detail);
   add_line("earlier", fmt::format("{}", fmt::join(result.history, ", then ")));
   for (const std::string& note : result.notes) add_line("note", note);
 

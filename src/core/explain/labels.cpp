@@ -52,6 +52,14 @@ std::string in_words(std::span<const std::string> items, std::string_view conjun
   return fmt::format("{} {} {}", fmt::join(items.first(items.size() - 1), ", "), conjunction, items.back());
 }
 
+std::string first_few(std::vector<std::string> items, std::size_t most, std::string_view conjunction) {
+  if (items.size() > most + 1) {
+    items[most] = count_label(static_cast<std::int64_t>(items.size() - most)) + " more";
+    items.resize(most + 1);
+  }
+  return in_words(items, conjunction);
+}
+
 const std::string& shown_dtype(const CaseResult& result) {
   return result.key.dtype == kDtypeAsBuilt && !result.built_dtype.empty() ? result.built_dtype
                                                                           : result.key.dtype;

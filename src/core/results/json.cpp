@@ -36,6 +36,10 @@ std::ptrdiff_t index_of(const Json& json, const std::array<const char*, N>& name
 
 }  // namespace
 
+std::string json_text(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
 ASSAY_ENUM_JSON(Grade, "wrong", "imprecise")
 ASSAY_ENUM_JSON(Side, "eager", "compiled")
 ASSAY_ENUM_JSON(Stage, "op", "dynamo", "aot", "graph_pass", "kernel", "program")

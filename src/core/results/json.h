@@ -10,6 +10,9 @@ namespace assay {
 
 using Json = nlohmann::json;
 
+// With invalid UTF-8 replaced. On one line, unless an indent is given.
+std::string json_text(const Json& json, int indent = -1);
+
 // The names that the JSON report uses.
 std::string name_of(Grade grade);
 std::string name_of(Side side);

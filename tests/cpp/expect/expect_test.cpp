@@ -6,6 +6,7 @@
 #include "app/expect/update.h"
 #include "app/platform/temporary_folder.h"
 #include "formats/refusal.h"
+#include "reports/samples.h"
 
 namespace assay {
 namespace {
@@ -103,7 +104,7 @@ TEST(Gate, OneCauseCoversManyModelsButNoSecondFault) {
   for (int i = 0; i < 3; ++i) cases[i].findings.push_back({.ops = {"aten.native_batch_norm"}});
   cases[1].findings.push_back({.side = Side::kCompiled, .stage = Stage::kKernel, .ops = {"aten.mean"}});
   cases[2].findings.push_back({.grade = Grade::kImprecise, .ops = {"aten.sum"}});
-  const std::vector<Cause> causes = find_causes(cases);
+  const std::vector<Cause> causes = samples::causes_of(cases);
   const auto standings_when_expecting = [&](const std::string& cause) {
     return standings_of(sort_cases(cases,
                                    expectations_in("cause,issue\n" + cause + ",https://example.org/1\n"),

@@ -38,7 +38,7 @@ CaseResult ended_with(const std::string& model, const std::string& status, const
 
 OpList blamed_ops(std::vector<CaseResult> results) {
   OpList ops;
-  for (const Cause& cause : find_causes(results)) ops.push_back(cause.op);
+  for (const Cause& cause : samples::causes_of(results)) ops.push_back(cause.op);
   std::ranges::sort(ops);
   return ops;
 }
@@ -50,7 +50,7 @@ TEST(Causes, OneFaultInManyModelsIsOneCause) {
       results.push_back(samples::convnet("net" + std::to_string(image), dtype, image, image / 8));
     }
   }
-  const auto causes = find_causes(results);
+  const auto causes = samples::causes_of(results);
   ASSERT_EQ(causes.size(), 1);
   EXPECT_EQ(causes[0].title,
             "eager native_batch_norm is wrong in bfloat16 when H*W is not a multiple of 4: 2 of 12 cases");
@@ -62,8 +62,8 @@ TEST(Causes, AnIdDependsOnNothingElseInTheRun) {
   std::vector alone{samples::convnet("a", "bfloat16", 224, 16)};
   std::vector crowded{wrong_kernel("b", {"aten.mean"}), wrong_kernel("c", {"aten.mean"}),
                       ended_with("d", "timeout"), samples::convnet("e", "bfloat16", 160, 8)};
-  find_causes(alone);
-  EXPECT_EQ(find_causes(crowded).size(), 3);
+  samples::causes_of(alone);
+  EXPECT_EQ(samples::causes_of(crowded).size(), 3);
   EXPECT_EQ(crowded[3].findings[0].cause, alone[0].findings[0].cause);
   // Users keep ids in their expectation files, so this one must hold in every release.
   EXPECT_EQ(alone[0].findings[0].cause, "C187664");
@@ -75,7 +75,7 @@ TEST(Causes, DifferentlyFusedKernelsAgreeOnTheOpThatIsNeverSound) {
                       wrong_kernel("b", {"relu", "add", "mean"}, sound),
                       wrong_kernel("c", {"hardtanh", "mean"}, sound)};
   EXPECT_THAT(blamed_ops(results), ElementsAre("mean"));
-  find_causes(results);
+  samples::causes_of(results);
   EXPECT_THAT(results[1].findings[0].ops, ElementsAre("mean", "relu", "add"));
   EXPECT_THAT(
       blamed_ops({wrong_kernel("a", {"add", "mean"}, sound), wrong_kernel("b", {"mul", "mean"}, sound)}),
@@ -118,7 +118,7 @@ TEST(Causes, CrashesAreGroupedByWhatTheirErrorsShare) {
       ended_with("other", crash, "InductorError: backend raised:\nKeyError: 'size'"),
       ended_with("a", "OOM", "Tried to allocate 20.00 MiB"),
       ended_with("b", "OOM", "Tried to allocate 1.5 GiB")};
-  const auto causes = find_causes(results);
+  const auto causes = samples::causes_of(results);
   ASSERT_EQ(causes.size(), 3);
   for (const Cause& cause : causes) EXPECT_EQ(cause.grade, CauseGrade::kError);
   EXPECT_THAT(causes[2].title, HasSubstr("KeyError: 'size'"));
@@ -128,7 +128,7 @@ TEST(Causes, ImportedFailuresAreGroupedByStatus) {
   std::vector results{ended_with("a", "fail_accuracy"), samples::passing("a", "float16"),
                       ended_with("b", "pass_due_to_skip"), ended_with("c", "not_run"),
                       ended_with("d", "skipped")};
-  const auto causes = find_causes(results);
+  const auto causes = samples::causes_of(results);
   ASSERT_EQ(causes.size(), 1);
   EXPECT_EQ(causes[0].grade, CauseGrade::kUnlocated);
   EXPECT_EQ(causes[0].title, "fail_accuracy (not traced to an op) in float32: 1 of 5 cases");

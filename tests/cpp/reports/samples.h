@@ -5,6 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "app/platform/temporary_folder.h"
+#include "app/store/store.h"
+#include "app/triage/causes.h"
 #include "core/results/case_result.h"
 
 namespace assay::samples {
@@ -48,6 +51,14 @@ inline CaseResult convnet(const std::string& model, const std::string& dtype, st
     }
   }
   return result;
+}
+
+// find_causes, with the index of calls that a store makes of these results.
+inline std::vector<Cause> causes_of(std::span<CaseResult> results) {
+  const platform::TemporaryFolder folder;
+  Store store = Store::create(folder.path(), {});
+  store.save_all(results);
+  return find_causes(results, [&](const std::string& op) { return store.calls_through(op); });
 }
 
 }  // namespace assay::samples

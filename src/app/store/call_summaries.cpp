@@ -1,4 +1,4 @@
-#include "app/store/digest.h"
+#include "app/store/call_summaries.h"
 
 #include <algorithm>
 #include <cmath>
