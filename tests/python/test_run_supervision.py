@@ -109,6 +109,10 @@ def test_fifty_kills_at_random_moments_lose_nothing(fake):
         assert fake.statuses(run) == dict.fromkeys(models, "pass")
 
 
+def file_size_limit(size):
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
 @pytest.mark.parametrize("culprit", ["log", "store"])
 def test_a_full_disk_stops_the_run_and_it_resumes(fake, culprit):
     (fake.folder / "large.py").write_text(
@@ -116,15 +120,18 @@ def test_a_full_disk_stops_the_run_and_it_resumes(fake, culprit):
     )
     (fake.folder / "a.py").write_text("")
     models = timm("a", "flood") if culprit == "log" else ["a.py", "large.py"]
-
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
-
-    assert "--resume" in fake.refuses(*models, "-j1", "--out", "run", preexec_fn=limit_file_size)
+    assert "--resume" in fake.refuses(*models, "-j1", "--out", "run", preexec_fn=file_size_limit(300_000))
     fake.assert_nothing_left()
     assert list(fake.statuses().values()) == ["pass", "not_run"]
     fake("--resume", "--out", "run")
     assert list(fake.statuses().values()) == ["pass", "pass"]
+
+
+def test_a_disk_that_is_full_from_the_start_leaves_nothing_in_the_way(fake):
+    arguments = ["timm:a", "--resume", "--out", "run"]
+    fake.refuses(*arguments, preexec_fn=file_size_limit(2000))
+    fake(*arguments)
+    assert fake.statuses() == {"a": "pass"}
 
 
 def test_a_failure_for_want_of_disk_space_is_no_result(fake):

@@ -74,6 +74,16 @@ std::unique_ptr<RunDatabase> RunDatabase::open(const std::filesystem::path& fold
   return database;
 }
 
+bool RunDatabase::is_unmade(const std::filesystem::path& folder) {
+  try {
+    RunDatabase database(folder);
+    database.connect(folder / Store::kFileName, SQLite::OPEN_READWRITE);
+    return database.connection_->execAndGet("PRAGMA page_count").getInt() == 0;
+  } catch (const SQLite::Exception&) {
+    return false;  // `open` says what is wrong with it
+  }
+}
+
 void RunDatabase::connect(const std::filesystem::path& file, int flags) {
   // Absolute, so that a folder whose name starts with "file:" is not taken for a URI.
   connection_.emplace(absolute(file), flags, kBusyTimeoutMs);

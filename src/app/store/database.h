@@ -22,6 +22,9 @@ class RunDatabase {
                                              const std::function<void(RunDatabase&)>& fill);
   static std::unique_ptr<RunDatabase> open(const std::filesystem::path& folder, bool writable);
 
+  // Whether the file is there, but a kill or a full disk cut `create` short.
+  static bool is_unmade(const std::filesystem::path& folder);
+
   explicit RunDatabase(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
   // Each is one transaction, or part of the one that is open. Statements may run only inside them.

@@ -85,7 +85,7 @@ Store::~Store() = default;
 
 bool Store::exists(const std::filesystem::path& folder) {
   std::error_code ignored;
-  return is_regular_file(folder / kFileName, ignored);
+  return is_regular_file(folder / kFileName, ignored) && !RunDatabase::is_unmade(folder);
 }
 
 void Store::check_free(const std::filesystem::path& folder) {

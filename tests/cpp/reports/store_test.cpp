@@ -85,6 +85,19 @@ TEST_F(StoreTest, NeverOverwrites) {
   EXPECT_EQ(Store::open(folder_).load().size(), 1);
 }
 
+TEST_F(StoreTest, WhatAKillLeavesOfAHalfMadeRunIsNotInTheWay) {
+  create_directory(folder_);
+  SQLite::Database making(scratch_.path() / Store::kFileName, SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE);
+  // More than the cache holds, so pages reach the file before the commit.
+  making.exec("PRAGMA cache_size = 1; BEGIN; CREATE TABLE run AS SELECT zeroblob(1000000)");
+  for (const char* name : {Store::kFileName, Store::kJournalName}) copy(scratch_.path() / name, folder_);
+  ASSERT_GT(file_size(folder_ / Store::kFileName), 0);
+
+  EXPECT_FALSE(Store::exists(folder_));
+  Store::create(folder_, {}).save(samples::passing("a"));
+  EXPECT_EQ(Store::open(folder_).load().size(), 1);
+}
+
 TEST_F(StoreTest, ASaveThatFindsNoRoomLosesNothingElse) {
   Store store = Store::create(folder_, {});
   store.save(samples::passing("first"));
