@@ -80,6 +80,17 @@ def test_expectations_decide_the_exit_code(assay, suite, tmp_path):
     assert "Expected failed models: 1" in assay(*command).stdout
 
 
+@pytest.mark.parametrize("flag", ["--batch-invariant", "--compare-model-outputs-with=saved"])
+def test_a_bitwise_check_that_is_not_made_never_passes(assay, suite, tmp_path, flag):
+    (tmp_path / "expected.csv").write_text("name,accuracy\ngood_net,pass\nfail_net,fail_accuracy\n")
+    printed = assay(*suite("good_net", "fail_net"), flag, "--expect", "expected.csv", "--out", "run", code=1)
+    assert "pass" not in printed.stdout.splitlines()
+    expected = [("fail_net", "fail_accuracy"), ("good_net", "inconclusive")]
+    assert statuses(tmp_path / "accuracy_inductor.csv") == expected
+    assert sorted((case["model"], case["status"]) for case in assay.report("run")["cases"]) == expected
+    assert flag.partition("=")[0] in assay("explain", "run", "good_net").stdout
+
+
 def test_positional_arguments_write_intels_layout(assay, fake_python, tmp_path):
     arguments = ("torchbench", "amp_bf16", "training", "accuracy", "cpu", 0, "static", 1, 0, "fail_net")
     assay("upstream", *arguments, "--python", fake_python)

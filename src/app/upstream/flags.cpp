@@ -158,9 +158,19 @@ std::vector<std::string> Flags::notes() const {
   std::vector<std::string> lines;
   for (const auto& each : given_) {
     const FlagSpec& spec = *specs_by_name().at(each.first);
-    if (spec.support == Support::kIgnored) lines.push_back(fmt::format("{} {}", each.first, spec.remark));
+    if (spec.support == Support::kIgnored || spec.support == Support::kUnchecked) {
+      lines.push_back(fmt::format("{} {}", each.first, spec.remark));
+    }
   }
   return lines;
+}
+
+std::vector<std::string> Flags::unchecked() const {
+  std::vector<std::string> names;
+  for (const auto& each : given_) {
+    if (specs_by_name().at(each.first)->support == Support::kUnchecked) names.push_back(each.first);
+  }
+  return names;
 }
 
 }  // namespace assay::upstream

@@ -10,8 +10,9 @@
 namespace assay::upstream {
 
 enum class Support {
-  kAccepted,  // honoured, or without effect on an accuracy run upstream too
-  kIgnored,   // accepted with a note
+  kAccepted,   // honoured, or without effect on an accuracy run upstream too
+  kIgnored,    // accepted with a note
+  kUnchecked,  // the same, but it asks for a check, so no case can pass
   kRefused,
   kOwn,  // Assay's addition; never abbreviated, so that upstream's abbreviations keep their meaning
 };
@@ -41,6 +42,8 @@ class Flags {
   [[nodiscard]] std::string one_of(const std::vector<std::string>& names) const;
   // One line for each flag that was given and has no effect here.
   [[nodiscard]] std::vector<std::string> notes() const;
+  // Those given that ask for a check which is not made.
+  [[nodiscard]] std::vector<std::string> unchecked() const;
 
  private:
   // Reads the flag at `at`, and returns where the next one starts.

@@ -105,6 +105,20 @@ Trial trial_from_file(const Protocol& protocol, CaseKey shown) {
   return trial;
 }
 
+std::string status_by_upstreams_rule(const SuiteConfig& config, const CaseKey& key,
+                                     const CaseResult& result) {
+  const bool finished = result.status == status::kPass || result.status == status::kFailAccuracy;
+  const std::string& status = result.upstream_status;
+  if (status.empty()) return finished ? status::kInconclusive : result.status;
+  const bool was_compared =
+      status == status::kPass || status == status::kFailAccuracy || status == "eager_two_runs_differ";
+  if (was_compared && config.lists(key, "non_deterministic")) return status::kPass;
+  if (was_compared && key.mode == "training" && config.lists(key, "accuracy.skip.eager_not_deterministic")) {
+    return status::kPassDueToSkip;
+  }
+  return status;
+}
+
 bool is_selected(const Protocol& protocol, const plan::NameFilter& filter, const Trial& trial) {
   const Flags& flags = protocol.flags;
   const CaseKey& key = trial.shown;
@@ -209,21 +223,11 @@ std::vector<Trial> Protocol::trials(std::vector<std::string> names,
 
 std::string Protocol::status_of(const Trial& trial, const CaseResult& result) const {
   if (trial.too_large) return status::kPassDueToSkip;
-  std::string status = result.status;
-  if (flags.value("--rule") == "upstream") {
-    const bool finished = status == status::kPass || status == status::kFailAccuracy;
-    if (finished) status = status::kInconclusive;
-    if (!result.upstream_status.empty()) status = result.upstream_status;
-    const bool was_compared =
-        status == status::kPass || status == status::kFailAccuracy || status == "eager_two_runs_differ";
-    if (was_compared && config.lists(trial.shown, "non_deterministic")) return status::kPass;
-    if (was_compared && trial.shown.mode == "training" &&
-        config.lists(trial.shown, "accuracy.skip.eager_not_deterministic")) {
-      return status::kPassDueToSkip;
-    }
-  }
-  return status == status::kFailAccuracy && flags.has("--skip-accuracy-check") ? status::kPassDueToSkip
-                                                                               : status;
+  const std::string status = flags.value("--rule") == "upstream"
+                                 ? status_by_upstreams_rule(config, trial.shown, result)
+                                 : result.status;
+  if (status == status::kFailAccuracy && flags.has("--skip-accuracy-check")) return status::kPassDueToSkip;
+  return status == status::kPass && !flags.unchecked().empty() ? status::kInconclusive : status;
 }
 
 std::string Protocol::default_output_name() const {

@@ -28,9 +28,14 @@ class UpstreamOutput : public run::Listener {
     if (!request.card_log.empty()) replace_file(request.card_log, "");
   }
 
-  void on_finish(const CaseResult& result) override {
-    store_.save(result);
+  void on_finish(const CaseResult& finished) override {
     const Flags& flags = request_.protocol.flags;
+    CaseResult result = finished;
+    for (const std::string& flag : flags.unchecked()) {
+      result.unchecked.push_back({"upstream", flag, "Assay makes no bitwise comparison"});
+      if (result.status == status::kPass) result.status = status::kInconclusive;
+    }
+    store_.save(result);
     CaseResult shown = as_shown(result);
     if (shown.batch_size == 0 && !shown.upstream_status.empty())
       shown.batch_size = upstream_batch_size(shown.key.suite);

@@ -98,6 +98,7 @@ TEST(UpstreamProtocol, RuleChoosesWhoseStatusIsShown) {
   EXPECT_EQ(shown("--rule upstream", "fail_accuracy", "pass"), "pass");
   EXPECT_EQ(shown("--rule upstream", "pass", ""), "inconclusive");
   EXPECT_EQ(shown("--rule upstream", "timeout", ""), "timeout");
+  EXPECT_EQ(shown("--rule upstream --batch-invariant", "inconclusive", "pass"), "inconclusive");
   EXPECT_EQ(shown("--skip-accuracy-check", "fail_accuracy", "pass"), "pass_due_to_skip");
 }
 
