@@ -110,6 +110,7 @@ def test_cases_spread_over_the_chosen_devices_among_those_granted(fake):
         ("timm:a --env NAME", "NAME=VALUE"),
         ("timm:a -d cuda --device-index 1", "1 visible cuda device"),
         ("timm:a --expect missing.csv", "missing.csv"),
+        ("timm:a --executor slurm --sbatch=--export=ALL,HF_TOKEN=hunter", "with --env"),
         ("timm:refuse", "a pretended mistake"),
     ],
 )

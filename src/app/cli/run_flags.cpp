@@ -4,6 +4,7 @@
 #include <re2/re2.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <filesystem>
 
 #include "app/plan/names.h"
@@ -216,6 +217,9 @@ void check_run_flags(RunFlags& flags) {
   flags.executor = plan::checked_name("executor", flags.executor, {"local", "slurm"});
   if (flags.executor == "local" && (flags.slurm.shards > 0 || !flags.slurm.sbatch_arguments.empty())) {
     throw UserError("--shards and --sbatch need --executor slurm; one part of a run is --shard I/N");
+  }
+  if (std::ranges::any_of(flags.slurm.sbatch_arguments, run::holds_a_secret)) {
+    throw UserError("the run records --sbatch as typed: give a token or password with --env NAME=VALUE");
   }
   if (flags.executor == "slurm" && options.shard.count > 1) {
     throw UserError("--executor slurm splits the run itself: give --shards N in place of --shard");

@@ -49,6 +49,15 @@ std::string recorded_value(const std::string& name, const std::string& value) {
 
 bool is_withheld(std::string_view recorded) { return recorded.starts_with(kWithheldPrefix); }
 
+bool holds_a_secret(const std::string& word) {
+  static const RE2 kAssigned(R"((\w+)=)", RE2::Latin1);
+  re2::StringPiece rest(word);
+  for (std::string name; RE2::FindAndConsume(&rest, kAssigned, &name);) {
+    if (is_named_like_a_secret(name)) return true;
+  }
+  return !url_credential(word).empty();
+}
+
 std::vector<std::string> recorded_arguments(std::vector<std::string> arguments) {
   constexpr std::string_view kJoined = "--env=";
   bool follows_flag = false;

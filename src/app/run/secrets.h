@@ -18,6 +18,9 @@ std::string recorded_value(const std::string& name, const std::string& value);
 // Whether recorded_value replaced the value by a hash.
 bool is_withheld(std::string_view recorded);
 
+// Whether a word gives a password in a URL, or a value to a variable that is named like a secret.
+bool holds_a_secret(const std::string& word);
+
 // A command line with the value of each --env as recorded_value gives it.
 std::vector<std::string> recorded_arguments(std::vector<std::string> arguments);
 
