@@ -69,3 +69,10 @@ def test_separate_runs_merge_unless_they_share_a_case(fake):
     assert "duplicated case" in fake.assay.refuses("merge", "first", "third", "--out", "run")
     fake.assay("merge", "first", "second", "--out", "run")
     assert fake.statuses() == {"a": "pass", "b": "pass"}
+
+
+def test_a_merged_run_lists_each_machines_value(fake):
+    for threads in ("16", "1"):
+        fake(f"timm:net{threads}", "--out", threads, env={"OMP_NUM_THREADS": threads})
+    fake.assay("merge", "16", "1", "--out", "run")
+    assert fake.assay.report("run")["environment"]["env.OMP_NUM_THREADS"] == "1; 16"

@@ -76,17 +76,16 @@ void check_no_case_twice(const std::vector<Store>& parts) {
 
 RunInfo merged_info(const std::vector<Store>& parts) {
   RunInfo info{.command = "merge", .settings = parts.front().info().settings};
+  std::map<std::string, std::set<std::string>> values;  // machines may differ
   for (const auto& part : parts) {
     const RunInfo& own = part.info();
     if (info.fingerprint.empty()) info.fingerprint = own.fingerprint;
     info.started = info.started.empty() ? own.started : std::min(info.started, own.started);
     info.arguments.push_back(part.folder().string());
     info.extra.insert(own.extra.begin(), own.extra.end());
-    for (const auto& [name, value] : own.environment) {
-      auto& all = info.environment[name];  // machines may differ
-      if (all.find(value) == std::string::npos) all += (all.empty() ? "" : "; ") + value;
-    }
+    for (const auto& [name, value] : own.environment) values[name].insert(value);
   }
+  for (const auto& [name, all] : values) info.environment[name] = fmt::format("{}", fmt::join(all, "; "));
   return info;
 }
 
