@@ -9,14 +9,18 @@
 namespace assay {
 
 std::optional<CausePattern> CausePattern::parse(std::string_view text) {
-  static const RE2 kId("c[0-9a-f]{6,}");
+  static const RE2 kId(R"(c\d+)");
   static const RE2 kStage("op|dynamo|aot|graph_pass|kernel|program");
   std::string words = lowercase(text);
   // A cause's title may be pasted whole. Its condition and count change from run to run.
   words = words.substr(0, words.find(" is wrong"));
   CausePattern pattern;
   for (const std::string_view word : split_on(words, " \t")) {
-    if (RE2::FullMatch(word, kId)) return CausePattern{.id = std::string(word)};
+    if (RE2::FullMatch(word, kId)) {
+      // The start of an id could come to mean another cause.
+      return word.size() < kCauseIdLength ? std::nullopt
+                                          : std::optional(CausePattern{.id = std::string(word)});
+    }
     if (word == "eager" || word == "compiled") {
       pattern.side = word;
     } else if (RE2::FullMatch(word, kStage)) {

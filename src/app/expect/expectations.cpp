@@ -38,9 +38,10 @@ void add_expectations(Expectations& expectations, const TextFile& file, int line
     if (entry.cause.empty() && entry.status.empty())
       file.fail(line, "the row has neither a status nor a cause");
     if (!entry.cause.empty() && !CausePattern::parse(entry.cause)) {
-      file.fail(line,
-                fmt::format("'{}' is not a cause: give its id, or words such as 'eager native_batch_norm'",
-                            excerpt(entry.cause)));
+      file.fail(
+          line,
+          fmt::format("'{}' is not a cause: give its whole id, or words such as 'eager native_batch_norm'",
+                      excerpt(entry.cause)));
     }
     expectations.push_back(std::move(expectation));
   }

@@ -203,6 +203,17 @@ std::optional<ResultTable> ResultTable::with_header(std::string_view line) {
   return std::nullopt;
 }
 
+TableRow ResultTable::read(std::string_view line) const {
+  const std::vector<Cell> cells = split_row(line, separator_);
+  const auto is_unclosed = [](const Cell& cell) { return cell.text.rfind('"') == 0; };
+  const bool has_quoting = separator_ != '|' && separator_ != ' ';
+  if (has_quoting && std::ranges::count(line, '"') % 2 != 0 && std::ranges::any_of(cells, is_unclosed)) {
+    return {.problem = "a quoted cell does not end on its line; remove the line break in it",
+            .is_short = true};
+  }
+  return read(cells);
+}
+
 TableRow ResultTable::read(const std::vector<Cell>& cells) const {
   const std::string first = cells.empty() ? "" : lowercase(undecorated(cells[0].text));
   if (first == "total" || first == "totals") return {};  // a spreadsheet's last row

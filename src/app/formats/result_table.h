@@ -54,7 +54,7 @@ class ResultTable {
   // The table that this line is the header of, if it is one.
   static std::optional<ResultTable> with_header(std::string_view line);
 
-  [[nodiscard]] TableRow read(std::string_view line) const { return read(split_row(line, separator_)); }
+  [[nodiscard]] TableRow read(std::string_view line) const;
   [[nodiscard]] TableRow read(const std::vector<Cell>& cells) const;
 
   [[nodiscard]] char separator() const { return separator_; }

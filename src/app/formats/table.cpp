@@ -21,14 +21,8 @@ Cell cell_between(std::string_view line, std::size_t begin, std::size_t end) {
   Cell cell;
   cell.begin = static_cast<std::size_t>(text.data() - line.data());
   cell.end = cell.begin + text.size();
-  if (!quoted) {
-    cell.text = text;
-    return cell;
-  }
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    cell.text += text[i];
-    if (text.substr(i).starts_with("\"\"")) ++i;
-  }
+  cell.text = replaced(text, kNoBreakSpace, " ");
+  if (quoted) cell.text = replaced(cell.text, "\"\"", "\"");
   return cell;
 }
 

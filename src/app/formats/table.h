@@ -13,7 +13,7 @@ namespace assay {
 inline constexpr std::array kCellSeparators{',', '\t', ';', '|', ' '};
 
 struct Cell {
-  std::string text;  // trimmed and unquoted
+  std::string text;  // trimmed, unquoted and with ordinary spaces
   // Where the text lies in its line, so that it can be replaced without touching its neighbours.
   std::size_t begin = 0;
   std::size_t end = 0;

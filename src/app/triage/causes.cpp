@@ -20,7 +20,6 @@
 namespace assay {
 namespace {
 
-constexpr std::size_t kIdLength = 7;
 // Each cause without calls to go by costs a pass over the cases, so only the largest get a condition.
 constexpr std::size_t kMostConditions = 200;
 
@@ -103,10 +102,10 @@ void assign_ids(CausesByIdentity& causes) {
   std::map<std::string, int> uses;
   for (auto& [identity, cause] : causes) {
     cause.id = fmt::format("C{:012}", XXH64(identity.data(), identity.size(), 0) % 1'000'000'000'000);
-    ++uses[cause.id.substr(0, kIdLength)];
+    ++uses[cause.id.substr(0, kCauseIdLength)];
   }
   for (auto& [identity, cause] : causes) {
-    if (uses[cause.id.substr(0, kIdLength)] == 1) cause.id.resize(kIdLength);
+    if (uses[cause.id.substr(0, kCauseIdLength)] == 1) cause.id.resize(kCauseIdLength);
   }
 }
 

@@ -21,6 +21,8 @@ enum class CauseGrade {
 };
 std::string name_of(CauseGrade grade);
 
+inline constexpr std::size_t kCauseIdLength = 7;
+
 struct Cause {
   std::string id;  // "C" and six digits, made from what is at fault and nothing else in the run
   CauseGrade grade = CauseGrade::kWrong;

@@ -111,7 +111,8 @@ TEST(Gate, OneCauseCoversManyModelsButNoSecondFault) {
                                    Roster::kPlanned, causes));
   };
   for (const std::string& cause :
-       {cases[0].findings[0].cause, causes[0].title, std::string("aten.native_batch_norm")}) {
+       {cases[0].findings[0].cause, causes[0].title, std::string("aten.native_batch_norm"),
+        std::string("eager\u00a0native_batch_norm")}) {
     EXPECT_EQ(standings_when_expecting(cause),
               "a:expected_failure b:real_failure c:expected_failure imported:real_failure ")
         << cause;
@@ -202,6 +203,12 @@ TEST_F(UpdateExpectations, AnyRunMeetsTheFileThatItUpdated) {
     ASSERT_EQ(gate.count(Standing::kPassed) + gate.count(Standing::kExpectedFailure), cases.size()) << text;
     ASSERT_THAT(text, testing::HasSubstr("\n# https://example.org/7\nknown,"));
   }
+}
+
+TEST(ExpectationRows, ThatCouldOnlyMisleadAreRefused) {
+  expect_refusal([] { expectations_in("cause,issue\nC18,https://example.org/1\n"); }, "whole id");
+  expect_refusal([] { expectations_in("name,accuracy,note\na,pass,\"one\ntwo\"\n"); },
+                 ":2: a quoted cell does not end");
 }
 
 }  // namespace
