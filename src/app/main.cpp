@@ -31,6 +31,7 @@ int dispatch() {
                          cli::add_compare, cli::add_env}) {
     add(app, exit_code);
   }
+  cli::hide_positional_types(app);
   app.footer(kExamples);  // after the commands, which would inherit it
   try {
     cli::parse(app, cli::command_line());
@@ -50,7 +51,12 @@ void complain(std::string message) {
 
 int main(int argc, char** argv) {
   try {
-    cli::command_line().assign(argv + 1, argv + argc);
+    std::vector<std::string>& words = cli::command_line();
+    words.assign(argv + 1, argv + argc);
+    if (!words.empty() && words.front() == "help") {
+      words.erase(words.begin());
+      words.emplace_back("--help");
+    }
     return dispatch();
   } catch (const assay::platform::Interrupted& interrupted) {
     complain(interrupted.what());

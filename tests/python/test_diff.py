@@ -80,7 +80,7 @@ def test_cases_are_sorted_even_across_devices(assay, imported):
     }
     assert {name: models(changes[name]) for name in expected} == expected
     assert changes["environment"] == {"devices run on": {"old": "xpu", "new": "cpu"}}
-    assert "### Fixed (1)" in assay("diff", old, new, "--format", "markdown", code=1).stdout
+    assert "### Fixed (1)" in assay("diff", old, new, "-f", "MD", code=1).stdout
     assert "0 newly failing" in assay("diff", old, old).stdout
 
 

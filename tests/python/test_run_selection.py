@@ -111,6 +111,11 @@ def test_cases_spread_over_the_chosen_devices_among_those_granted(fake):
         ("timm:a -d cuda --device-index 1", "1 visible cuda device"),
         ("timm:a --expect missing.csv", "missing.csv"),
         ("timm:a --executor slurm --sbatch=--export=ALL,HF_TOKEN=hunter", "with --env"),
+        ("timm:a --dtype fp16", "did you mean 'float16'"),
+        ("timm:a --mode eval", "did you mean 'inference'"),
+        ("timm:a --training", "did you mean '--mode training'"),
+        ("timm:a --bfloat16", "did you mean '--dtype bfloat16'"),
+        ("--suite timm --dtype float32 bfloat16", "with commas"),
         ("timm:refuse", "a pretended mistake"),
     ],
 )
@@ -140,6 +145,7 @@ def test_a_python_without_pytorch_is_named(assay):
 def test_the_entry_point_helps(assay):
     assert "did you mean 'report'" in assay.refuses("reprot")
     assert "Examples:" in assay("run", "--help").stdout
+    assert assay("help", "diff").stdout == assay("diff", "--help").stdout
     assert assay("--version").stdout.startswith("assay ")
 
 

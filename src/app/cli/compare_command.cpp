@@ -5,10 +5,10 @@
 #include <memory>
 
 #include "app/cli/commands.h"
+#include "app/cli/usage.h"
 #include "app/compare/comparison.h"
 #include "app/compare/output.h"
 #include "app/platform/system.h"
-#include "app/text/nearest.h"
 #include "core/user_error.h"
 
 namespace assay::cli {
@@ -18,14 +18,11 @@ struct CompareArguments {
   std::string got;
   std::string reference;
   std::string baseline;
-  std::string format = "text";
+  std::string format;
   compare::Request request;
 };
 
 int run_compare(CompareArguments& arguments, bool with_baseline) {
-  if (arguments.format != "text" && arguments.format != "json") {
-    throw UserError(text::unknown_name("format", arguments.format, {"text", "json"}));
-  }
   compare::Request& request = arguments.request;
   // Written so that NaN fails too.
   if (!(request.terms >= 1 && request.terms <= 1e9)) throw UserError("--terms must be from 1 to 1e9");
@@ -65,7 +62,7 @@ void add_compare(CLI::App& app, int& exit_code) {
                    "For upstream's rule, which never decides the exit code")
       ->capture_default_str()
       ->needs(baseline);
-  command->add_option("--format", arguments->format, "text or json")->capture_default_str();
+  add_format_flag(*command, arguments->format, {"text", "json"});
   command->footer(R"(Examples:
   assay compare kernel_output.npy fp64_output.npy
   assay compare compiled.safetensors fp64.safetensors --baseline eager.safetensors)");

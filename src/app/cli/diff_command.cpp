@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "app/cli/commands.h"
+#include "app/cli/usage.h"
 #include "app/diff/diff.h"
 
 namespace assay::cli {
@@ -12,13 +13,13 @@ void add_diff(CLI::App& app, int& exit_code) {
   struct Options {
     std::string old_run;
     std::string new_run;
-    std::string format = "text";
+    std::string format;
   };
   const auto options = std::make_shared<Options>();
   CLI::App* command = app.add_subcommand("diff", "Show what changed from one run to another");
   command->add_option("OLD", options->old_run, "The earlier run")->required();
   command->add_option("NEW", options->new_run, "The later run")->required();
-  command->add_option("--format", options->format)->check(CLI::IsMember({"text", "json", "markdown"}));
+  add_format_flag(*command, options->format, {"text", "json", "markdown"});
   command->footer("Exits with code 1 if a case is newly failing, failing differently or missing.");
   command->callback([options, &exit_code] {
     // Loading is most of the work.

@@ -36,7 +36,7 @@ void print_environment(const std::map<std::string, std::string>& environment) {
 void add_env(CLI::App& app, int& /*exit_code*/) {
   auto* command = app.add_subcommand("env", "Print the stack that a run would test, or that one recorded");
   auto flags = std::make_shared<EnvFlags>();
-  command->add_option("RUN", flags->run, "A run whose record to print")->type_name("");
+  command->add_option("RUN", flags->run, "A run whose record to print");
   add_stack_flags(*command, flags->stack);
   command->footer(
       "Examples:\n  assay env\n  assay env --python ~/nightly/bin/python -d cuda\n  assay env RUN");

@@ -54,11 +54,14 @@ void add_import(CLI::App& app, int& /*exit_code*/) {
       app.add_subcommand("import", "Read upstream's CSVs and logs, or pasted reports, into a run");
   command->add_option("FILE", arguments->files, "Files or folders; later ones revise earlier ones")
       ->required();
-  command->add_option("--out", arguments->out, "The RUN folder to create")->required();
+  command->add_option("-o,--out", arguments->out, "The new run")->type_name("RUN")->required();
   command->add_option("--suite", arguments->given.suite, "For results that do not state their suite");
   command->add_option("--dtype", arguments->given.dtype, "The same for the dtype");
   command->add_option("--mode", arguments->given.mode, "The same for the mode");
   command->add_option("-d,--device", arguments->given.device, "The same for the device");
+  command->footer(R"(Examples:
+  assay import inductor_log --out RUN
+  assay import bug-report.txt -d xpu --out RUN)");
   command->callback([arguments] { import_into_run(*arguments); });
 }
 

@@ -12,7 +12,7 @@ namespace assay::cli {
 void add_merge(CLI::App& app, int& /*exit_code*/) {
   auto* command = app.add_subcommand("merge", "Join shards, or other runs of one stack, into one run");
   auto options = std::make_shared<cluster::MergeOptions>();
-  command->add_option("RUN", options->runs, "The runs to join")->required()->type_name("");
+  command->add_option("RUN", options->runs, "The runs to join")->required();
   command->add_option("-o,--out", options->out, "The new run")->required()->type_name("RUN");
   command->add_flag("--allow-missing", options->allow_missing,
                     "Record the cases of missing shards as not_run");

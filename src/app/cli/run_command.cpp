@@ -13,6 +13,7 @@
 #include "app/report/summary.h"
 #include "app/run/identity.h"
 #include "app/text/quote.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::cli {
@@ -71,7 +72,7 @@ int execute_run(RunFlags flags) {
   std::cout << '\n';
   write_summary(std::cout, run, platform::terminal_has_colour());
   const Gate gate = sort_cases(run, expectations);
-  if (!flags.expect.empty()) std::cout << '\n' << gate_summary(gate);
+  if (!flags.expect.empty()) std::cout << '\n' << printable(gate_summary(gate));
   if (!finished.mistake.empty()) throw UserError(finished.mistake);
   return gate.passes() ? kExitAsExpected : kExitUnexpectedFailure;
 }

@@ -56,10 +56,8 @@ CLI::Validator at_least(double lowest) {
 }
 
 void add_selection_flags(CLI::App& command, plan::Selection& selection) {
-  command
-      .add_option("MODEL", selection.models,
-                  "timm:NAME, torchbench:NAME, huggingface:NAME or FILE.py[:BUILDER]")
-      ->type_name("");
+  command.add_option("MODEL", selection.models,
+                     "timm:NAME, torchbench:NAME, huggingface:NAME or FILE.py[:BUILDER]");
   FlagGroup group(command, "Cases");
   group.repeatable("--suite", "LIST", selection.suites, "timm, torchbench or huggingface: all of its models");
   group.repeatable("--list", "FILE", selection.list_files, "The models in this file, one a line");

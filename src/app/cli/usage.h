@@ -14,6 +14,12 @@ namespace assay::cli {
 // command. Asking for help or the version throws CLI::Success.
 void parse(CLI::App& app, std::vector<std::string> arguments);
 
+// -f and --format, which take one of `formats`. The first is the default.
+void add_format_flag(CLI::App& command, std::string& format, const std::vector<std::string>& formats);
+
+// Keeps the help from showing "RUN TEXT" for RUN.
+void hide_positional_types(CLI::App& app);
+
 // The arguments that Assay was started with, after the program's name.
 std::vector<std::string>& command_line();
 

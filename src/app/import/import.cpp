@@ -9,6 +9,7 @@
 #include "app/import/ledger.h"
 #include "app/import/thread_reader.h"
 #include "app/text/strings.h"
+#include "core/explain/explain.h"
 #include "core/user_error.h"
 
 namespace assay::import {
@@ -41,8 +42,8 @@ void remark_on_unknown_fields(Imported& imported) {
         imported.cases, [&](const CaseResult& each) { return each.key.*field.second == kUnknown; });
     if (count > 0) {
       imported.remarks.push_back(
-          fmt::format("the {0} of {1} cases is not stated, and is imported as unknown; --{0} gives it",
-                      field.first, count));
+          fmt::format("the {0} of {1} is not stated, and is imported as unknown; --{0} gives it", field.first,
+                      counted(count, "case")));
     }
   }
 }
@@ -96,8 +97,8 @@ std::string describe(const Imported& imported, const std::filesystem::path& run)
   for (const auto& [status, count] : by_status) counts.push_back(fmt::format("{} {}", count, status));
   const auto revised =
       std::ranges::count_if(imported.cases, [](const CaseResult& each) { return !each.history.empty(); });
-  return fmt::format("Imported {} case{} into {}: {}{}\n", imported.cases.size(),
-                     imported.cases.size() == 1 ? "" : "s", run.string(), fmt::join(counts, ", "),
+  return fmt::format("Imported {} into {}: {}{}\n", counted(std::ssize(imported.cases), "case"), run.string(),
+                     fmt::join(counts, ", "),
                      revised > 0 ? fmt::format(" ({} revised by later text)", revised) : "") +
          indented_list("Notes", imported.remarks) +
          indented_list("Lines that looked like results and were not understood", imported.not_understood);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "app/formats/scenario.h"
 #include "app/plan/suites.h"
 #include "app/text/nearest.h"
 #include "app/text/strings.h"
@@ -15,6 +16,14 @@ namespace assay::plan {
 namespace {
 
 namespace fs = std::filesystem;
+
+// "fp16" and "eval" are nearest in spelling to what they do not mean.
+std::string checked_list_item(const std::string& kind, std::string_view word,
+                              const std::vector<std::string>& valid) {
+  const std::string meant = dtype_named(word) + mode_named(word);
+  return checked_name(kind, std::string(word),
+                      std::ranges::count(valid, meant) > 0 ? std::vector{meant} : valid);
+}
 
 std::vector<std::string> checked_names(const std::string& kind, const std::vector<std::string>& lists,
                                        const std::vector<std::string>& valid) {
@@ -26,7 +35,7 @@ std::vector<std::string> checked_names(const std::string& kind, const std::vecto
       if (lowercase(word) == "all") {
         names.insert(names.end(), valid.begin(), valid.end());
       } else {
-        names.push_back(checked_name(kind, std::string(word), valid));
+        names.push_back(checked_list_item(kind, word, valid));
       }
     }
   }

@@ -25,6 +25,16 @@ bool is_among(const std::string& name, const Names& names) {
   return std::ranges::find(names, name) != names.end();
 }
 
+// Likelier than a model of that name is the rest of a list.
+void check_bare_name(const std::string& typed) {
+  if (!(suite_named(typed) + dtype_named(typed) + mode_named(typed)).empty() ||
+      is_among(typed, Settings().checks)) {
+    throw UserError(fmt::format(
+        "'{}' is not a model; a flag's values go together with commas, as in --dtype float32,bfloat16",
+        typed));
+  }
+}
+
 class Planner {
  public:
   Planner(const Selection& selection, const Settings& settings)
@@ -66,6 +76,7 @@ class Planner {
 
   void name_model(const std::string& typed, const std::string& suite_of_list, const std::string& place) {
     CaseKey model = parse_model(typed);
+    if (place.empty()) check_bare_name(typed);
     suites_only_qualify_ = suites_only_qualify_ || model.suite.empty();
     if (model.suite.empty()) model.suite = only_suite().empty() ? suite_of_list : only_suite();
     if (model.suite.empty() && selection_.failed_in.empty()) {

@@ -22,8 +22,10 @@ std::filesystem::path find_interpreter(const std::string& requested) {
   const auto named = requested.empty() ? platform::environment_variable("ASSAY_PYTHON") : requested;
   if (!named.empty()) {
     if (const auto found = platform::find_program(named)) return std::filesystem::absolute(*found);
-    throw UserError(fmt::format("{} '{}' is not a program that can be run",
-                                requested.empty() ? "ASSAY_PYTHON" : "--python", named));
+    std::error_code unreadable;
+    throw UserError(fmt::format(
+        "{} '{}' is not a program that can be run{}", requested.empty() ? "ASSAY_PYTHON" : "--python", named,
+        std::filesystem::is_directory(named, unreadable) ? "; name the python inside that folder" : ""));
   }
   for (const auto& found :
        {python_beside_assay(), platform::find_program("python"), platform::find_program("python3")}) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <set>
 #include <utility>
 
 #include "app/formats/scenario.h"
@@ -70,7 +71,10 @@ void choose_files(Request& request, const std::optional<WrapperCall>& wrapper) {
 }  // namespace
 
 Request parse_request(const std::vector<std::string>& words) {
+  // `assay upstream` replaces the interpreter, but is as easily put in front of it.
+  static const std::set<std::string> kInterpreters{"python", "python3", "bash", "sh"};
   auto first = words.begin();
+  if (first != words.end() && kInterpreters.contains(*first)) ++first;
   const bool names_wrapper = first != words.end() && first->ends_with("inductor_xpu_test.sh");
   if (names_wrapper) ++first;
   // The wrapper's last argument may be "-k a -k b", which is one word with spaces in it.

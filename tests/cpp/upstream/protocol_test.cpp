@@ -29,6 +29,10 @@ TEST(UpstreamFlags, FollowArgparse) {
   EXPECT_EQ(flags.number("--batch-size", 1, 0), 3);
 }
 
+TEST(UpstreamFlags, MayFollowTheInterpreter) {
+  EXPECT_EQ(request_for("python dynamo/timm_models.py --accuracy --inference").protocol.suite, "timm");
+}
+
 TEST(UpstreamFlags, MistakesAreNamed) {
   const std::vector<std::pair<std::string, std::string>> mistakes{
       {"--training--only net", "did you mean '--training --only'?"},
