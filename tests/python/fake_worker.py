@@ -76,6 +76,7 @@ def refuse(request):
 BEHAVIOURS = {
     "fail": fail,
     "segfault": lambda request: os.kill(os.getpid(), signal.SIGSEGV),
+    "terminated": lambda request: os.kill(os.getpid(), signal.SIGTERM),
     "exit": lambda request: os._exit(0),
     "raise": lambda request: 1 / 0,
     "garbage": lambda request: {"findings": "none"},

@@ -75,6 +75,16 @@ def test_stopping_assay_ends_workers_and_their_children(fake, launcher, stop):
     assert fake.statuses() == {"a": "pass", "hang": "not_run"}
 
 
+def test_a_scheduler_that_reaches_a_worker_before_assay_causes_no_crash(fake):
+    with fake.start("timm:terminated", "--out", "run") as process:
+        wait_until(fake.started, "it starts")
+        time.sleep(0.3)
+        process.terminate()
+    assert fake.statuses() == {"terminated": "not_run"}
+    fake("--resume", "--out", "run", code=1)
+    assert fake.statuses() == {"terminated": "infra_error"}
+
+
 def test_resume_runs_just_the_rest_and_admits_one_writer(fake):
     with fake.start(*timm("a", "wait", "b"), "-j1", "--out", "run") as process:
         wait_until(lambda: "wait" in fake.started_models(), "it waits")

@@ -32,6 +32,8 @@ std::int64_t available_memory_bytes();
 std::int64_t out_of_memory_kills();
 // Whether the process was ended in the way that the system uses for this.
 bool was_killed_outright(const Exit& exit);
+// Whether it was ended by another process, as a job scheduler does, and not by a crash.
+bool was_stopped(const Exit& exit);
 
 // Whether a process that has imported PyTorch can safely fork.
 bool can_fork();

@@ -103,6 +103,10 @@ std::int64_t out_of_memory_kills() { return kernel_figure("/proc/vmstat", "oom_k
 
 bool was_killed_outright(const Exit& exit) { return exit.signal == SIGKILL; }
 
+bool was_stopped(const Exit& exit) {
+  return exit.signal == SIGTERM || exit.signal == SIGKILL || exit.signal == SIGHUP;
+}
+
 bool can_fork() {
 #ifdef __APPLE__
   return false;  // its system frameworks do not survive a fork

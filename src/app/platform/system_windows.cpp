@@ -50,6 +50,9 @@ std::int64_t out_of_memory_kills() { return 0; }
 
 bool was_killed_outright(const Exit& /*exit*/) { return false; }
 
+// An exit code does not say so.
+bool was_stopped(const Exit& /*exit*/) { return false; }
+
 bool can_fork() { return false; }
 
 std::optional<int> terminal_columns() {

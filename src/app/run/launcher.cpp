@@ -13,9 +13,6 @@ namespace {
 
 using platform::Process;
 
-// Only a parent learns how its child exited.
-constexpr platform::Exit kUnknownExit{.code = -1};
-
 platform::Command worker_command(const WorkerSetup& setup, const std::string& role) {
   auto command = module_command(setup.python, "assay.worker", {role});
   command.environment.insert(setup.variables.begin(), setup.variables.end());

@@ -9,6 +9,9 @@
 
 namespace assay::run {
 
+// Of a worker whose fork server died: only a parent learns how its child exited.
+inline constexpr platform::Exit kUnknownExit{.code = -1};
+
 struct WorkerSetup {
   std::filesystem::path python;
   platform::Variables variables;

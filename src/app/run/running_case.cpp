@@ -12,6 +12,10 @@
 namespace assay::run {
 namespace {
 
+// A job scheduler signals a job's processes one by one, and may reach a worker first. If Assay is stopped
+// within this time too, the case stays not_run and does not count as a crash.
+constexpr double kStopGraceSeconds = 2;
+
 // Also clears the evidence of an earlier attempt.
 Json case_job(const Attempt& attempt) {
   CaseRequest request = attempt.request;
@@ -52,6 +56,14 @@ RunningCase::RunningCase(Attempt attempt, platform::EventLoop& loop, Launcher& l
       fmt::format("[assay: {}{}]\n", case_label(attempt_.request.key), attempt_.is_retry ? ", alone" : ""));
 }
 
+bool RunningCase::poll() {
+  if (!worker_.poll(attempt_.timeout_seconds)) return false;
+  const platform::Exit exit = worker_.exit();
+  if (!died() || !(platform::was_stopped(exit) || exit.code == kUnknownExit.code)) return true;
+  if (!since_stopped_) since_stopped_.emplace();
+  return since_stopped_->seconds() > kStopGraceSeconds;
+}
+
 std::optional<std::string> RunningCase::new_phase() {
   if (worker_.phase() == reported_phase_) return std::nullopt;
   return reported_phase_ = worker_.phase();
@@ -84,11 +96,12 @@ std::optional<std::string> RunningCase::bad_request() const {
   return message ? std::optional(redactor_.redact(*message)) : std::nullopt;
 }
 
-bool RunningCase::was_killed() const {
-  const bool by_assay =
-      worker_.result() != nullptr || worker_.bad_request() || worker_.failure() || worker_.timed_out();
-  return !by_assay && platform::was_killed_outright(worker_.exit());
+// Assay itself ends a worker that has answered or run out of time.
+bool RunningCase::died() const {
+  return worker_.result() == nullptr && !worker_.bad_request() && !worker_.failure() && !worker_.timed_out();
 }
+
+bool RunningCase::was_killed() const { return died() && platform::was_killed_outright(worker_.exit()); }
 
 CaseResult RunningCase::outcome() const {
   if (const Json* answer = worker_.result()) {

@@ -26,7 +26,7 @@ class RunningCase {
   RunningCase(Attempt attempt, platform::EventLoop& loop, Launcher& launcher, const Redactor& redactor);
 
   // Whether it has ended.
-  bool poll() { return worker_.poll(attempt_.timeout_seconds); }
+  bool poll();
   // The phase it is in, once.
   std::optional<std::string> new_phase();
 
@@ -38,12 +38,14 @@ class RunningCase {
 
  private:
   [[nodiscard]] CaseResult outcome() const;
+  [[nodiscard]] bool died() const;
   [[nodiscard]] bool was_killed() const;
 
   Attempt attempt_;
   const Redactor& redactor_;
   std::int64_t earlier_memory_kills_;
   std::string reported_phase_;
+  std::optional<platform::Stopwatch> since_stopped_;
   CaseLog log_;
   Worker worker_;
 };
