@@ -25,6 +25,12 @@ from torch._inductor import lowering
 genuine = lowering.lowerings[torch.ops.aten.mean.dim]
 lowering.lowerings[torch.ops.aten.mean.dim] = lambda *a, **k: lowering.mul(genuine(*a, **k), {gain})
 """
+INDEX_OUT_OF_RANGE = """
+import torch
+
+def build():
+    return torch.nn.Embedding(4, 8), (torch.tensor([1, 99]),)
+"""
 EAGER_KERNEL = """
 import torch
 
@@ -49,6 +55,19 @@ def test_no_cache_hides_a_changed_lowering_kernel_or_preload(assay):
 
     (assay.folder / "stack.py").write_text(EAGER_KERNEL)
     assert culprits("kernel", "--launcher", "spawn", code=1) == [("eager", "aten.sinh")]
+
+
+def test_a_poisoned_gpu_context_costs_only_its_own_case(assay):
+    import torch
+
+    if not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    (assay.folder / "model.py").write_text(MODEL)
+    (assay.folder / "poison.py").write_text(INDEX_OUT_OF_RANGE)
+    assay("run", "poison.py", "model.py", "-d", "cuda", "--checks", "ops", "-j1", "--out", "run", code=1)
+    poisoned, after = assay.report("run")["cases"]
+    assert "device-side assert" in poisoned["error"]
+    assert after["status"] == "pass"
 
 
 def test_a_python_without_assay_borrows_it_from_beside_the_executable(assay):

@@ -40,6 +40,13 @@ def test_a_flood_keeps_its_head_and_tail(fake):
     assert log.index("first words") < log.index("bytes left out") < log.index("last words")
 
 
+def test_no_case_inherits_what_another_did_to_its_process(fake):
+    (fake.folder / "poison.py").write_text("import sys\ndef result(_): sys.poisoned = True")
+    (fake.folder / "next.py").write_text("import sys\ndef result(_): assert not hasattr(sys, 'poisoned')")
+    fake("poison.py", "next.py", "-j1")
+    assert fake.started_models() == ["poison.py", "next.py"]
+
+
 def test_a_dead_fork_server_is_replaced(fake):
     fake(*timm("parricide", "a", "b"), "-j1", "--out", "run")
     assert set(fake.statuses().values()) == {"pass"}
