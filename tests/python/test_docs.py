@@ -1,14 +1,20 @@
-"""The manual's commands. Those after a `$` prompt are run; the rest must at least use real flags."""
+"""The manual's commands. Those that can run here do; the rest must at least use real flags."""
 
+import os
 import re
 import shlex
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 ROOT = Path(__file__).parents[2]
+STORED_RUN = ROOT / "tests" / "fixtures" / "run_v1.sql"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -47,6 +53,33 @@ def test_sessions_print_what_the_page_shows(page, assay):
 def test_python_examples_run(page):
     for example in blocks(page, "python"):
         subprocess.run([sys.executable, "-c", example], check=True)
+
+
+@pytest.mark.parametrize("page", ["triage", "reports", "diff", "compare", "upstream"])
+def test_commands_on_a_readers_own_files_work(page, assay, fake_python):
+    """They get stand-ins under the names that the page uses."""
+    folder = assay.folder
+    for run in ("RUN", "last-night", "tonight", "nightly/2026-08-01"):
+        (folder / run).mkdir(parents=True)
+        with closing(sqlite3.connect(folder / run / "run.sqlite")) as database:
+            database.executescript(STORED_RUN.read_text().replace("small_net", "lcnet_050"))
+    (folder / "ci_expected_accuracy").mkdir()
+    (folder / "ci_expected_accuracy/timm.csv").write_text("name,float32,bfloat16\nlcnet_050,pass,pass\n")
+    (folder / "bug-report.txt").write_text("timm bfloat16 training:\nlcnet_050 fail_accuracy\n")
+    for name in ("kernel_output", "fp64_output", "compiled", "fp64", "eager"):
+        np.save(folder / name, np.ones(3))
+        save_file({"logits": np.ones(3)}, folder / f"{name}.safetensors")
+
+    script = "".join(blocks(ROOT / "docs" / f"{page}.md", "sh"))
+    variables = {
+        "ASSAY_PYTHON": str(fake_python),
+        "TORCHBENCH_ONLY_MODELS": "lcnet_050,dla102,dpn107,gernet_l",
+    }
+    for command in script.splitlines():
+        done = subprocess.run(
+            command, shell=True, cwd=folder, env=os.environ | variables, capture_output=True
+        )
+        assert done.returncode in (0, 1), f"{command}\n{done.stderr}"
 
 
 @pages_with("sh")
