@@ -136,7 +136,7 @@ def stand_in(name, **attributes):
 
 stand_in("assay", __path__=[str(Path(__file__).parents[2] / "python" / "assay")])
 stand_in("assay.worker.warm_up", warm_up=lambda wanted, will_fork: None)
-stand_in("assay.worker.devices", select_device=None)
+stand_in("assay.worker.devices", select_device=None, sleep_while_waiting=lambda device: None)
 stand_in("assay.worker.case", run_case=run_case)
 stand_in("assay.worker.preflight", preflight=preflight)
 del sys.argv[:3]  # this file, -c and its script
