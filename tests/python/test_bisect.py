@@ -160,7 +160,7 @@ PYTHON_WITH_REPRODUCER = """#!{python} -S
 import json, os, pathlib, re, runpy, sys
 if sys.argv[-1] == "assay.repro":
     request = json.load(sys.stdin)
-    folder = pathlib.Path(request["folder"], "1")
+    folder = pathlib.Path(request["folder"], "draft-1")
     folder.mkdir()
     (folder / "inputs.safetensors").touch()
     preloads = [{{"name": "stack", "file": request["settings"]["preloads"][0]}}]
@@ -183,7 +183,7 @@ def test_tests_with_the_reproducer_where_there_is_one(assay, repo, words, tmp_pa
     }
     listing |= dict.fromkeys(["differentiates", "draws", "calls_model"], False)
     draft = {"listing": listing, "inputs": [], "result": 0, "dtype": "torch.float32", "gate": {}, "calls": 1}
-    draft |= {"compile_arguments": [], "builder": {}}
+    draft |= {"set_up": [], "compile_arguments": [], "builder": {}}
     python = tmp_path / "python"
     python.write_text(PYTHON_WITH_REPRODUCER.format(python=sys.executable, draft=draft, fake=fake_python))
     python.chmod(0o755)
