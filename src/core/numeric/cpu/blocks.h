@@ -16,7 +16,7 @@
 
 namespace assay::numeric::cpu {
 
-inline constexpr int kBlockSize = 256;
+inline constexpr int kBlockSize = 512;
 inline constexpr int kBlockStep = 16;  // a multiple of every target's vector length
 
 // Work is split by size alone, so sums come out the same on any number of threads.
@@ -59,7 +59,7 @@ const double* read_distances(const Walk& a, const Walk& b, Block block, Buffer& 
 double* destination(const Walk& walk, Block block, Buffer& buffer);
 void write(const Walk& walk, Block block, const double* values);
 
-// Asks memory for a later block of each tensor, a little in each turn of a loop over this block. Without it,
+// Asks memory for the next block of each tensor, a little in each turn of a loop over this block. Without it,
 // memory would stand idle during the arithmetic, and the arithmetic during `read`.
 template <std::size_t kCount>
 class Lookahead {
@@ -83,7 +83,7 @@ class Lookahead {
     (hwy::Prefetch(starts_[kIndex] + i * steps_[kIndex]), ...);
   }
 
-  static constexpr std::int64_t kDistance = std::int64_t{2} * kBlockSize;
+  static constexpr std::int64_t kDistance = kBlockSize;
   static constexpr char kAnywhere = 0;
   std::array<const char*, kCount> starts_{};
   std::array<std::int64_t, kCount> steps_{};
