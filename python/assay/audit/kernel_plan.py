@@ -10,7 +10,6 @@ import torch
 from assay import _native
 from assay.adapter.ops import op_of
 from assay.audit.fragment import Fragment, Node, Ref, flatten, substitute
-from assay.audit.oracle import is_narrow
 from assay.audit.references import drawn_results, is_pure_draw
 
 aten = torch.ops.aten
@@ -53,8 +52,7 @@ class KernelPlan:
 
 
 def _is_recomputable(node: Node | None) -> bool:
-    is_elementwise = node and (node.op.is_pointwise or node.op.name == "convert_element_type")
-    return bool(node and is_elementwise and node.op.name != "clone" and is_narrow(node.dtypes[0]))
+    return node is not None and node.rounds_elements and node.op.name != "clone"
 
 
 def _draw_launches(steps: list[Step], targets: list[list[int]]) -> set[int]:
