@@ -79,7 +79,8 @@ void bind_shrinking(nb::module_& module) {
       .def_ro("strides", &repro::Window::strides);
   nb::class_<repro::Resize>(module, "Resize")
       .def_ro("windows", &repro::Resize::windows)
-      .def_ro("sizes", &repro::Resize::sizes);
+      .def("as_size", &repro::Resize::as_size)
+      .def("as_product", &repro::Resize::as_product);
   module.def("shrink", &repro::shrink);
 }
 

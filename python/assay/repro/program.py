@@ -1,7 +1,7 @@
-"""A candidate reproducer: a few calls and their inputs. Cutting or resizing one gives another."""
+"""A candidate reproducer: a few calls and their inputs. Cutting one gives another."""
 
 import operator
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,12 +10,9 @@ import torch
 
 from assay import _native
 from assay.adapter.ops import Op, Watcher, has_plain_storage
-from assay.audit.evidence import WIDEST_VECTOR
 from assay.audit.fragment import Fragment, Node, Ref, flatten, pick, run_node, substitute
 from assay.audit.oracle import is_narrow
 from assay.audit.tensors import copies_keeping_aliases
-
-_MOST_AXES = 4  # an argument this small may be an axis or a stride rather than a size
 
 
 class _Dispatches(Watcher):
@@ -61,11 +58,9 @@ class Program:
     is_aten: bool = False  # its nodes are single ops, for which the audit has a tighter envelope
     second_opinion: bool = False
     build_model: Callable[[], torch.nn.Module] | None = None  # when its one call is the whole model
-    # What `tidied` saw.
-    dispatched: dict[int, list[Op]] = field(default_factory=dict)  # by node
-    layouts: dict[Ref, torch.Tensor] = field(
-        default_factory=dict
-    )  # each tensor's likeness on the meta device
+    # What `tidied` saw: the ops that each node dispatches, and a meta tensor like each value.
+    dispatched: dict[int, list[Op]] = field(default_factory=dict)
+    layouts: dict[Ref, torch.Tensor] = field(default_factory=dict)
 
     @property
     def draws(self) -> bool:
@@ -197,53 +192,9 @@ class Program:
         live = replace(fragment, nodes=[node for node in fragment.nodes if node.id in needed])
         return replace(self, fragment=live).tidied(self.inputs).cut(needed)
 
-    def _is_aliased(self, tensor: torch.Tensor) -> bool:
-        return sum(x.untyped_storage() is tensor.untyped_storage() for x in self.inputs) > 1
-
-    def operands(self) -> list[_native.Operand]:
-        return [
-            _native.Operand(
-                x.shape,
-                x.stride(),
-                x.dtype in (torch.int64, torch.int32) and x.dim() > 0,
-                self._is_aliased(x),
-            )
-            for x in self.inputs
-        ]
-
-    def resized(self, resize: _native.Resize) -> Iterator["Program"]:
-        """Each guess at which arguments name the sizes that changed: none, or those and their multiples."""
-        inputs = [
-            _window_of(x, window, self._is_aliased(x))
-            for x, window in zip(self.inputs, resize.windows, strict=True)
-        ]
-        sizes = {old: new for old, new in resize.sizes.items() if old > _MOST_AXES}
-
-        def scaled(leaf: Any) -> Any:
-            factors = [old for old in sizes if type(leaf) is int and leaf > 0 and leaf % old == 0]
-            return sizes[max(factors)] * scaled(leaf // max(factors)) if factors else leaf
-
-        yield replace(self, inputs=inputs)
-        yield self.edited(lambda leaf: sizes.get(leaf, leaf) if type(leaf) is int else leaf, inputs=inputs)
-        yield self.edited(scaled, inputs=inputs)
-
     def in_float32(self) -> "Program":
         def widen(leaf: Any) -> Any:
             return torch.float32 if leaf is torch.float16 or leaf is torch.bfloat16 else leaf
 
         inputs = [x.detach().to(widen(x.dtype)).requires_grad_(x.requires_grad) for x in self.inputs]
         return self.edited(widen, inputs=inputs, autocast=None)
-
-
-def _window_of(tensor: torch.Tensor, window: _native.Window, is_aliased: bool) -> torch.Tensor:
-    part = tensor.detach()[
-        tuple(slice(at, at + size) for at, size in zip(window.starts, window.shape, strict=True))
-    ]
-    if not is_aliased and part.numel():
-        offset = tensor.storage_offset() % (WIDEST_VECTOR // tensor.element_size())
-        reach = sum((size - 1) * stride for size, stride in zip(window.shape, window.strides, strict=True))
-        laid_out = tensor.new_zeros(offset + reach + 1).as_strided(window.shape, window.strides, offset)
-        once = tuple(slice(None if stride else 1) for stride in window.strides)
-        laid_out[once] = part[once]
-        part = laid_out
-    return part.detach().requires_grad_(tensor.requires_grad)

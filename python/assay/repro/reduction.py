@@ -8,6 +8,7 @@ from assay import _native
 from assay.repro.candidate import Failure
 from assay.repro.judge import Judge
 from assay.repro.program import Program
+from assay.repro.resizing import operands_of, resized
 from assay.repro.rewiring import simplifications
 from assay.repro.source import can_be_written
 
@@ -105,14 +106,9 @@ class Reduction:
 
     def _shrink(self) -> None:
         self._begin(_native.Phase.SHRINKING)
-        checks_meta = self._program.runs(on_meta=True)
-
-        def is_valid(guess: Program) -> bool:
-            return (not checks_meta or guess.runs(on_meta=True)) and guess.runs()
 
         def fails(resize: _native.Resize) -> _native.Hotspot | None:
-            guesses = () if self._budget.is_spent else self._program.resized(resize)
-            valid = next(filter(is_valid, guesses), None)
-            return self._failure.hotspot if valid and self.fails(valid) else None
+            smaller = None if self._budget.is_spent else resized(self._program, resize)
+            return self._failure.hotspot if smaller and self.fails(smaller) else None
 
-        _native.shrink(self._program.operands(), self._failure.hotspot, not self._judge.compiles, fails)
+        _native.shrink(operands_of(self._program), self._failure.hotspot, not self._judge.compiles, fails)

@@ -15,6 +15,8 @@ using AxisGroup = std::vector<Axis>;
 
 // Few kernels check their indices, and batch and channel are the axes that indices seldom address.
 constexpr std::size_t kAxesSafeBesideIndices = 2;
+// An argument this small may be an axis or a stride rather than a size.
+constexpr std::int64_t kMostAxes = 4;
 
 // Powers of two and the sizes just past them, since faults hide in vector bodies and in their tails.
 Sizes sizes_below(std::int64_t size) {
@@ -165,6 +167,18 @@ class Shrinker {
 };
 
 }  // namespace
+
+std::int64_t Resize::as_size(std::int64_t argument) const {
+  return argument > kMostAxes && sizes.contains(argument) ? sizes.at(argument) : argument;
+}
+
+std::int64_t Resize::as_product(std::int64_t argument) const {
+  std::int64_t product = 1;
+  for (auto size = sizes.rbegin(); size != sizes.rend() && size->first > kMostAxes; ++size) {
+    for (; argument > 0 && argument % size->first == 0; argument /= size->first) product *= size->second;
+  }
+  return product * argument;
+}
 
 void shrink(std::vector<Operand> operands, Hotspot hotspot, bool cheap, const ResizeFails& fails) {
   if (operands.empty()) return;

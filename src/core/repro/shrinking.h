@@ -34,6 +34,10 @@ struct Window {
 struct Resize {
   std::vector<Window> windows;                 // one for each operand
   std::map<std::int64_t, std::int64_t> sizes;  // each old size and its new one, for arguments that name sizes
+
+  // What an integer argument becomes if it is one of the old sizes, and if it is a multiple of some.
+  [[nodiscard]] std::int64_t as_size(std::int64_t argument) const;
+  [[nodiscard]] std::int64_t as_product(std::int64_t argument) const;
 };
 
 // Gives the new hotspot if the resized program still fails. It is then the one that later resizes apply to.

@@ -140,6 +140,13 @@ TEST(Shrinking, LeavesTheAxesThatIndicesAddress) {
   EXPECT_THAT(shrunk(operands, {}, [](const auto&) { return true; })[0].shape, ElementsAre(1, 1, 10));
 }
 
+TEST(Shrinking, GuessesAtArgumentsThatNameSizes) {
+  const Resize resize{.sizes = {{3, 1}, {7, 2}, {16, 5}}};
+  EXPECT_THAT((Sizes{resize.as_size(16), resize.as_size(3), resize.as_size(49)}), ElementsAre(5, 3, 49));
+  EXPECT_EQ(resize.as_product(2352), 60);  // 3 * 16 * 7 * 7, and 3 * 5 * 2 * 2
+  EXPECT_EQ(resize.as_product(-1), -1);
+}
+
 TEST(MergingViews, FindsTheBoxAndTheOrderOfItsAxes) {
   const auto box = as_permuted_box({6, 8, 1, 5}, {5, 1, 6, 3}, {1, 7, 40, 5}, 10).value_or(PermutedBox());
   EXPECT_THAT(box.starts, ElementsAre(0, 2, 0, 0));
