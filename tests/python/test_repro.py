@@ -1,5 +1,6 @@
 """`assay repro` on faults that a preload plants, which is then emptied to fix them."""
 
+import os
 import shutil
 import signal
 import subprocess
@@ -88,9 +89,10 @@ time.sleep(100)
 
 def script(folder):
     """Runs the reproducer from elsewhere, with Assay out of its reach."""
-    return subprocess.run(
-        [sys.executable, "-E", folder / "repro.py"], cwd="/", capture_output=True, text=True
-    )
+    # Its cache is empty, and building Inductor's probes for instruction sets takes longer than all the rest.
+    env = os.environ | {"TORCHINDUCTOR_VEC_ISA_OK": "1"}
+    command = [sys.executable, "-E", folder / "repro.py"]
+    return subprocess.run(command, cwd="/", env=env, capture_output=True, text=True)
 
 
 def only_cause(assay, run):
