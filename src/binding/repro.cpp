@@ -21,9 +21,9 @@ namespace nb = nanobind;
 
 void bind_cutting(nb::module_& module) {
   using repro::Graph;
-  using Ids = std::vector<int>;
+  using Names = std::vector<std::string>;
   nb::class_<repro::GraphNode>(module, "GraphNode")
-      .def(nb::init<std::vector<std::string>, std::string, std::string, int, Ids, repro::Sizes, bool>());
+      .def(nb::init<Names, std::string, std::string, int, std::vector<int>, repro::Sizes, Names>());
   nb::class_<Finding>(module, "Lead")
       .def("__init__", [](Finding* self,
                           const std::string& json) { new (self) Finding(Json::parse(json).get<Finding>()); })

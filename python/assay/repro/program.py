@@ -143,9 +143,9 @@ class Program:
             ops = self.dispatched[node.id]
             names = [node.origin, *(op.name for op in (node.op, *ops))]
             result = self.layouts.get(Ref(node.id), self.layouts.get(Ref(node.id, 0)))
-            is_light = all(op.is_view or op.is_pointwise or op.name == "_to_copy" for op in ops)
+            heavy = [op.name for op in ops if not (op.is_view or op.is_pointwise or op.name == "_to_copy")]
             shape = () if result is None else result.shape
-            graph.append(_native.GraphNode(names, *node.place, node.id, node.reads(), shape, is_light))
+            graph.append(_native.GraphNode(names, *node.place, node.id, node.reads(), shape, heavy))
         return graph
 
     def cut(self, kept: Collection[int]) -> "Program":

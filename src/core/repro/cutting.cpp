@@ -25,20 +25,12 @@ std::string_view op_family(std::string_view op) {
   return op;
 }
 
-bool runs_op(const GraphNode& node, std::string_view op) {
-  return std::ranges::find(node.ops, op_family(op), op_family) != node.ops.end();
-}
-
-bool runs_a_blamed_op(const GraphNode& node, const Finding& finding) {
-  return std::ranges::any_of(finding.ops, [&](const std::string& op) { return runs_op(node, op); });
-}
-
 // A generated kernel is named after the ops in it, as in "triton_red_fused_add_cat_native_layer_norm_14".
 bool may_be_in_kernel(const GraphNode& node, const Finding& finding) {
-  const auto is_in_name = [&](const std::string& op) {
-    return finding.kernel.find('_' + std::string(op_family(op)) + '_') != std::string::npos;
-  };
-  return node.is_light || runs_a_blamed_op(node, finding) || std::ranges::any_of(node.ops, is_in_name);
+  return std::ranges::all_of(node.heavy_ops, [&](const std::string& op) {
+    return finding.kernel.find('_' + std::string(op_family(op)) + '_') != std::string::npos ||
+           std::ranges::find(finding.ops, op_family(op), op_family) != finding.ops.end();
+  });
 }
 
 Subset positions_below(std::size_t count) {
@@ -123,9 +115,12 @@ std::vector<Subset> aimed_subsets(const Graph& graph, const Finding& finding) {
 }  // namespace
 
 int suspicion(const GraphNode& node, const Finding& finding) {
+  const auto runs = [&node](const std::string& op) {
+    return std::ranges::find(node.ops, op_family(op), op_family) != node.ops.end();
+  };
   int fit = 0;
-  if (!finding.ops.empty() && runs_op(node, finding.ops.front())) fit += 6;
-  if (runs_a_blamed_op(node, finding)) fit += 2;
+  if (!finding.ops.empty() && runs(finding.ops.front())) fit += 6;
+  if (std::ranges::any_of(finding.ops, runs)) fit += 2;
   if (!finding.module.empty() && node.module == finding.module) fit += 4;
   if (!finding.source.empty() && node.source == finding.source) fit += 4;
   // Many nodes have any one shape, so it only settles ties.

@@ -18,7 +18,8 @@ struct GraphNode {
   int id = 0;
   std::vector<int> reads;           // the ids of nodes and of inputs
   std::vector<std::int64_t> shape;  // of its first result
-  bool is_light = false;            // only views, casts and elementwise ops, which any kernel may take in
+  // What it dispatches besides views, casts and elementwise ops, which any kernel may take in.
+  std::vector<std::string> heavy_ops;
 };
 
 using Graph = std::vector<GraphNode>;

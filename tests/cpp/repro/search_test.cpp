@@ -78,14 +78,16 @@ std::vector<Subset> tries_until(const Graph& graph, const Finding& finding, cons
 
 TEST(Cutting, JumpsToWhatAKernelFusedInALargeGraph) {
   Graph graph = chain_of(300);
-  for (GraphNode& node : graph) node.is_light = true;
-  for (const int i : {90, 101, 190, 201}) graph[i] = {.ops = {"addmm"}, .id = i, .reads = {i - 1}};
-  graph[193] = {.ops = {"cat"}, .id = 193, .reads = {192}};
-  graph[100] = {.ops = {"native_layer_norm"}, .id = 100, .reads = {99}, .shape = {8, 128}};
-  graph[200] = {.ops = {"native_layer_norm"}, .id = 200, .reads = {199}, .shape = {8, 256}};
+  const auto place = [&graph](int i, const std::string& op, const Sizes& shape) {
+    graph[i] = {.ops = {"view", op}, .id = i, .reads = {i - 1}, .shape = shape, .heavy_ops = {op}};
+  };
+  for (const int i : {90, 101, 190, 201}) place(i, "addmm", {8, 256});
+  place(193, "cat", {8, 256});
+  place(100, "native_layer_norm", {8, 128});
+  place(200, "native_layer_norm", {8, 256});
   const Finding finding{.stage = Stage::kKernel,
                         .ops = {"aten.native_layer_norm"},
-                        .kernel = "triton_red_fused_cat_native_layer_norm_7",
+                        .kernel = "triton_red_fused_cat_native_layer_norm_view_7",
                         .output = {.shape = {8, 256}}};
   const auto tries = tries_until(graph, finding, {191, 200});
   ASSERT_EQ(tries.size(), 2);
