@@ -170,6 +170,15 @@ def test_says_when_nothing_could_be_verified(assay, pretended_run, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_asks_for_a_variable_on_which_merged_runs_differ(assay, fake_python):
+    for part, model in enumerate(["timm:fail", "timm:pass"], 1):
+        arguments = ["-d", "cpu", "--python", fake_python, "--env", f"OMP_NUM_THREADS={part}"]
+        assay("run", model, *arguments, "--out", part, code=None)
+    assay("merge", 1, 2, "--out", "run", code=None)
+    tried = assay("repro", "run", only_cause(assay, "run"), "--python", fake_python, code=2)
+    assert "give --env OMP_NUM_THREADS=VALUE" in tried.stdout
+
+
 @pytest.mark.parametrize("by_interrupt", [False, True])
 def test_a_stopped_search_gives_what_it_has_found(assay, pretended_run, tmp_path, by_interrupt):
     python = tmp_path / "endless"

@@ -7,7 +7,7 @@
 #include "app/cli/commands.h"
 #include "app/platform/interrupt.h"
 #include "app/repro/reproduce.h"
-#include "app/repro/setting.h"
+#include "app/text/arguments.h"
 #include "app/text/quote.h"
 
 namespace assay::cli {
@@ -26,7 +26,7 @@ void execute_repro(ReproArguments arguments) {
   const TriagedRun run(arguments.run);
   const Cause& cause = cause_named(run.causes, arguments.cause);
   arguments.options.out = arguments.out.empty() ? "repro-" + cause.id : arguments.out;
-  arguments.options.variables = repro::parse_variables(arguments.variables);
+  arguments.options.variables = text::parse_variables(arguments.variables);
   arguments.options.outlasts_interrupt = true;
   const repro::Reproducer made = repro::reproduce(run, cause, arguments.options, std::cout);
   std::cout << fmt::format("  {}\nVerified a reproducer ({}). Run it with:\n  {}\n", made.symptom,

@@ -9,12 +9,12 @@
 #include "app/platform/interrupt.h"
 #include "app/platform/system.h"
 #include "app/platform/temporary_folder.h"
-#include "app/report/escape.h"
 #include "app/repro/script.h"
 #include "app/repro/setting.h"
 #include "app/run/cache.h"
 #include "app/run/interpreter.h"
 #include "app/run/worker_variables.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 #include "core/user_error.h"
 
@@ -92,7 +92,7 @@ class Reproduction {
       const platform::Completed done = run_search();
       if (done.succeeded()) return "the fault did not show again";
       if (!done.timed_out)
-        return fmt::format("the search {}: {}", describe(done.exit), last_line_of(done.errors));
+        return fmt::format("the search {}: {}", describe(done.exit), printable_line(last_line(done.errors)));
       progress_ << fmt::format("Stopped the search after {} s", options_.timeout_seconds) << std::endl;
       return "the fault had not shown again when the time was up; give a longer --timeout";
     } catch (const platform::Interrupted&) {
@@ -235,12 +235,8 @@ ScriptRun run_script(const platform::Command& command) {
   for (const std::string_view line : split_on(ran.errors, "\n")) {
     if (line.starts_with(kWrongPrefix)) return {Showing::kWrong, std::string(line)};
   }
-  return {Showing::kCrashed, ran.exit.signal != 0 ? "it " + describe(ran.exit) : last_line_of(ran.errors)};
-}
-
-std::string last_line_of(std::string_view text) {
-  const auto lines = split_on(text, "\r\n");
-  return lines.empty() ? "" : printable_line(lines.back());
+  return {Showing::kCrashed,
+          ran.exit.signal != 0 ? "it " + describe(ran.exit) : printable_line(last_line(ran.errors))};
 }
 
 }  // namespace assay::repro

@@ -39,7 +39,4 @@ struct ScriptRun {
 };
 ScriptRun run_script(const platform::Command& command);
 
-// The last line of `text` that is not blank.
-std::string last_line_of(std::string_view text);
-
 }  // namespace assay::repro

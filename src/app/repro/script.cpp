@@ -19,9 +19,7 @@ constexpr std::ptrdiff_t kMostScriptLines = 39;
 constexpr int kCudaGraphCalls = 3;  // a warm-up, a recording and a replay
 
 // Python reads a JSON string as the same text.
-std::string python_literal(const std::string& text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-}
+std::string python_literal(const std::string& text) { return json_text(text); }
 
 mustache::data as_list(const Lines& lines) { return mustache::list(lines.begin(), lines.end()); }
 

@@ -4,10 +4,11 @@
 
 #include <algorithm>
 
-#include "app/formats/text_file.h"
 #include "app/platform/system.h"
 #include "app/run/interpreter.h"
 #include "app/run/secrets.h"
+#include "app/text/arguments.h"
+#include "app/text/strings.h"
 #include "core/user_error.h"
 
 namespace assay::repro {
@@ -40,7 +41,8 @@ Setting setting_of(const Store& store, const Settings& settings, const std::stri
     if (!fact.starts_with(kVariablePrefix)) continue;
     const std::string name = fact.substr(kVariablePrefix.size());
     if (given.contains(name)) continue;
-    if (run::is_withheld(value) || !run::is_allow_listed(name, value)) {
+    const bool is_several = value.find("; ") != std::string::npos;  // as a merge lists its parts' values
+    if (is_several || run::is_withheld(value) || !run::is_allow_listed(name, value)) {
       setting.withheld.push_back(name);
     } else if (name != "PYTHONHASHSEED") {  // too late to set from inside a script
       setting.variables[name] = value;
@@ -48,33 +50,12 @@ Setting setting_of(const Store& store, const Settings& settings, const std::stri
         code.push_back(value);
     }
   }
-  const auto recorded = values_of(store.info().arguments, "--python");
+  const auto recorded = text::values_of(store.info().arguments, "--python");
   const bool uses_recorded = python.empty() && !recorded.empty();
   if (uses_recorded) code.push_back(recorded.back());
   for (const std::string& named : code) refuse_code_in(store.folder(), named);
   setting.python = run::find_interpreter(uses_recorded ? recorded.back() : python);
   return setting;
-}
-
-std::vector<std::string> values_of(const std::vector<std::string>& arguments, const std::string& flag) {
-  std::vector<std::string> values;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    if (arguments[i] == flag && i + 1 < arguments.size())
-      values.push_back(arguments[++i]);
-    else if (arguments[i].starts_with(flag + "="))
-      values.push_back(arguments[i].substr(flag.size() + 1));
-  }
-  return values;
-}
-
-platform::Variables parse_variables(const std::vector<std::string>& assignments) {
-  platform::Variables variables;
-  for (const std::string& assignment : assignments) {
-    const auto equals = assignment.find('=');
-    if (equals == 0 || equals == std::string::npos) throw UserError("--env takes NAME=VALUE");
-    variables[assignment.substr(0, equals)] = assignment.substr(equals + 1);
-  }
-  return variables;
 }
 
 }  // namespace assay::repro

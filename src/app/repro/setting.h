@@ -13,18 +13,12 @@ namespace assay::repro {
 struct Setting {
   std::filesystem::path python;
   platform::Variables variables;      // the script sets these itself
-  std::vector<std::string> withheld;  // the run's other --env variables, whose values it did not record
+  std::vector<std::string> withheld;  // the run's other variables, of which it did not record one value
 };
 
 // The run's own, but for `python` if it is not empty and the variables in `given`. Throws UserError if the
 // run names code that lies inside its own folder.
 Setting setting_of(const Store& store, const Settings& settings, const std::string& python,
                    const platform::Variables& given);
-
-// The values of a flag in a command line, given as `--flag VALUE` or `--flag=VALUE`.
-std::vector<std::string> values_of(const std::vector<std::string>& arguments, const std::string& flag);
-
-// Each NAME=VALUE of --env. Throws UserError for anything else.
-platform::Variables parse_variables(const std::vector<std::string>& assignments);
 
 }  // namespace assay::repro
