@@ -4,15 +4,12 @@ cmake --build BUILD --target assay make_large_run
 python benchmarks/import_scale.py BUILD
 """
 
-import argparse
 import random
 import shutil
-import subprocess
-import tempfile
 from itertools import product
 from pathlib import Path
 
-from report_scale import measure
+from report_scale import large_run, measure
 
 SUITES = ("timm_models", "torchbench", "huggingface", "timm_models")
 DTYPES = ("float32", "float16", "bfloat16", "amp_bf16", "amp_fp16")
@@ -54,23 +51,15 @@ def write_sources(folder: Path) -> dict[str, Path]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("build", type=Path, help="an optimised build folder")
-    parser.add_argument("--run", type=Path, help="a run that make_large_run has already made")
-    options = parser.parse_args()
-
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        imported, audited = scratch / "imported", options.run or scratch / "audited"
-        if not audited.exists():
-            subprocess.run([options.build / "make_large_run", audited], check=True)
+    with large_run(__doc__) as (assay, audited, scratch):
+        imported = scratch / "imported"
 
         def show(label: str, *arguments: str | Path) -> None:
             samples = []
             for _ in range(3):
                 if arguments[0] == "import":
                     shutil.rmtree(imported, ignore_errors=True)
-                samples.append(measure([str(options.build / "assay"), *map(str, arguments)], scratch / "out"))
+                samples.append(measure([str(assay), *map(str, arguments)], scratch / "out"))
             wall, cpu, peak = min(samples)
             print(f"{label:24}{wall:8.2f}{cpu:8.2f}{peak:9.0f}")
 

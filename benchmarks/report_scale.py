@@ -9,6 +9,8 @@ import os
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 FORMATS = ("text", "json", "markdown", "html", "junit", "csv", "upstream")
@@ -24,19 +26,26 @@ def measure(command: list[str], output: Path) -> tuple[float, float, float]:
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+@contextmanager
+def large_run(description: str | None) -> Iterator[tuple[Path, Path, Path]]:
+    """From the command line: the executable, the audited run and a scratch folder."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("build", type=Path, help="an optimised build folder")
     parser.add_argument("--run", type=Path, help="keep the run here, or use the one that is here")
     options = parser.parse_args()
-
     with tempfile.TemporaryDirectory() as scratch:
-        run, output = options.run or Path(scratch, "run"), Path(scratch, "report")
+        run = options.run or Path(scratch, "run")
         if not run.exists():
             subprocess.run([options.build / "make_large_run", run], check=True)
+        yield options.build / "assay", run, Path(scratch)
+
+
+def main() -> None:
+    with large_run(__doc__) as (assay, run, scratch):
+        output = scratch / "report"
         print(f"{'format':10}{'wall s':>8}{'CPU s':>8}{'peak MB':>9}{'output MB':>11}   (best of 3)")
         for name in FORMATS:
-            command = [str(options.build / "assay"), "report", str(run), "--format", name]
+            command = [str(assay), "report", str(run), "--format", name]
             wall, cpu, peak = min(measure(command, output) for _ in range(3))
             print(f"{name:10}{wall:8.2f}{cpu:8.2f}{peak:9.0f}{output.stat().st_size / 1e6:11.1f}")
 
