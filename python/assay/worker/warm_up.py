@@ -7,13 +7,15 @@ import importlib.util
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 _CORES_TO_SPARE = 8
+_MOST_COMPILERS = 16
 _LARGE_PACKAGES = ("torch", "sympy", "networkx", "timm", "torchvision", "triton")
-_NEVER_IMPORTED = r"[/\\](tests|testing|benchmarks)[/\\]"
+_NEVER_IMPORTED = {"tests", "testing", "benchmarks"}
 
 
 def warm_up(wanted: dict[str, Any], *, will_fork: bool) -> None:
@@ -61,29 +63,24 @@ def _bytecode_kept_in(folder: Path) -> Iterator[None]:
     finally:
         sys.pycache_prefix, sys.dont_write_bytecode = before
         for compiler in compilers:
+            compiler.kill()
             compiler.wait()
 
 
 def _compile_ahead(folder: Path) -> list[subprocess.Popen[bytes]]:
     """While this process imports one module after another, idle cores compile the ones it will come to."""
-    command = [
-        sys.executable,
-        "-X",
-        f"pycache_prefix={folder}",
-        "-m",
-        "compileall",
-        "-qq",
-        "-x",
-        _NEVER_IMPORTED,
-    ]
-    specs = [importlib.util.find_spec(package) for package in _LARGE_PACKAGES]
-    sources = [Path(spec.origin).parent for spec in specs if spec and spec.origin]
-    # PyTorch is needed first, and is as large as the rest together.
-    jobs = [(os.cpu_count() or 1) * 2 // 3, *[2] * len(sources)]
-    return [
-        subprocess.Popen([*command, f"-j{count}", source], stdin=subprocess.DEVNULL)
-        for source, count in zip(sources, jobs, strict=False)
-    ]
+    specs = filter(None, map(importlib.util.find_spec, _LARGE_PACKAGES))
+    files = [file for spec in specs if spec.origin for file in Path(spec.origin).parent.rglob("*.py")]
+    names = [os.fsencode(file) for file in files if _NEVER_IMPORTED.isdisjoint(file.parts[-5:])]
+    command = [sys.executable, "-X", f"pycache_prefix={folder}", "-m", "compileall", "-qq", "-i", "-"]
+    count = min(os.cpu_count() or 2, _MOST_COMPILERS) - 1
+    compilers = []
+    for first in range(count):
+        with tempfile.TemporaryFile() as share:
+            share.write(b"\n".join(names[first::count]))
+            share.seek(0)
+            compilers.append(subprocess.Popen(command, stdin=share))
+    return compilers
 
 
 def _import_and_prepare(wanted: dict[str, Any], will_fork: bool) -> None:
