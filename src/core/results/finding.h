@@ -67,8 +67,8 @@ struct Finding {
   TensorFacts output;
   ErrorMap errors;
 
-  // A folder inside the case's evidence folder, or empty. It holds whichever apply of fragment.json and
-  // inputs.safetensors (the ops at fault and what they read), kernel.txt (generated source) and graph.txt.
+  // A folder inside the case's evidence folder, or empty. It may hold kernel.txt, graph.txt, fragment.json
+  // with inputs.safetensors (the ops at fault), and launch.json with launch.safetensors (the whole launch).
   std::string evidence;
 };
 
