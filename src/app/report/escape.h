@@ -4,8 +4,6 @@
 #include <string>
 #include <string_view>
 
-#include "app/text/strings.h"
-
 namespace assay {
 
 // For a paragraph, a heading or a table cell.

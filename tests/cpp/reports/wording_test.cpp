@@ -2,6 +2,7 @@
 
 #include "app/report/escape.h"
 #include "app/report/log_notes.h"
+#include "app/text/strings.h"
 #include "core/explain/explain.h"
 #include "core/explain/layout.h"
 #include "reports/samples.h"
