@@ -27,7 +27,8 @@ using Numbers = std::vector<int>;
 void bind_kernel_plan(nb::module_& module) {
   using judge::KernelCheck;
   nb::class_<judge::PlanNode>(module, "PlanNode")
-      .def(nb::init<Numbers, bool, bool>(), nb::arg("reads"), nb::arg("given"), nb::arg("recomputable"));
+      .def(nb::init<Numbers, bool, bool, int>(), nb::arg("reads"), nb::arg("given"), nb::arg("recomputable"),
+           nb::arg("shown"));
   nb::class_<judge::Step>(module, "PlanStep")
       .def(nb::init<int, int, Numbers, Numbers, bool, Numbers>(), nb::arg("launch"), nb::arg("probe"),
            nb::arg("observes"), nb::arg("feeds"), nb::arg("escapes"), nb::arg("loads"));

@@ -42,6 +42,14 @@ def test_probes_change_no_kernel():
     assert probed == plain
 
 
+def test_no_graph_has_its_kernels_chosen_by_timing():
+    settings = []
+    with config.patch(post_grad_custom_post_pass=lambda graph: settings.append(config.deterministic)):
+        assert_sound(Program(torch.tanh), batch(), mode="training", checks=["kernels"])
+    assert settings == [True, True]
+    assert not config.deterministic
+
+
 def test_a_gain_in_a_lowering_is_named_among_the_fused_ops(monkeypatch):
     genuine = lowering.lowerings[aten.mean.dim]
     monkeypatch.setitem(
@@ -59,7 +67,7 @@ def test_a_result_that_no_kernel_writes_is_caught(monkeypatch):
     monkeypatch.setitem(lowering.lowerings, aten.sin.default, unwritten)
     verdict = assay.check(Program(lambda h: h.sin() + h), batch(), checks=["kernels"])
     assert wrong_findings(verdict) == [("compiled", "kernel", "aten.sin")]
-    assert "nan" in verdict.explanation
+    assert "memory that it has not yet written" in verdict.explanation
     assert verdict.upstream_status == "fail_accuracy"
 
 

@@ -16,9 +16,8 @@ from assay.adapter.ops import op_named, op_of
 from assay.audit.claim import Claim
 from assay.audit.fragment import Fragment, Node, Place, Ref, run_node, substitute
 from assay.audit.lane import Evaluation
-from assay.audit.tensors import span_of
+from assay.audit.tensors import WIDEST_VECTOR, span_of
 
-WIDEST_VECTOR = 64
 _MAX_INPUT_BYTES = 2**29
 _FUNCTIONS = {function.__name__: function for function in (operator.getitem, lay_out)}
 _NAMED_CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)

@@ -214,7 +214,7 @@ class KernelGraph:
     ) -> KernelPlan:
         ids, nodes, reads = zip(*self._rewired(), strict=True)
         position = {id: i for i, id in enumerate(ids)}
-        shown = {id for probe in probes for id in probe}
+        shown = {id: number for number, probe in enumerate(probes) for id in probe}
         given = [
             node is None or (id in self.drawn and id in shown) for id, node in zip(ids, nodes, strict=True)
         ]
@@ -226,8 +226,8 @@ class KernelGraph:
 
         native = _native.plan_kernel_checks(
             [
-                _native.PlanNode(positions(read), known, _is_recomputable(node))
-                for node, read, known in zip(nodes, reads, given, strict=True)
+                _native.PlanNode(positions(read), known, _is_recomputable(node), shown.get(id, -1))
+                for id, node, read, known in zip(ids, nodes, reads, given, strict=True)
             ],
             [
                 _native.PlanStep(

@@ -7,7 +7,7 @@ import torch
 from assay.audit.oracle import dtype_name
 from assay.models.placement import Mover
 
-_WIDEST_VECTOR = 64
+WIDEST_VECTOR = 64
 Facts = tuple[torch.dtype, tuple[int, ...], tuple[int, ...], int]
 
 
@@ -46,7 +46,7 @@ def bits_of(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def facts_of(tensor: torch.Tensor) -> Facts:
-    address = tensor.data_ptr() | _WIDEST_VECTOR
+    address = tensor.data_ptr() | WIDEST_VECTOR
     return tensor.dtype, tensor.shape, tensor.stride(), address & -address
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from assay import _native
-from assay.audit.evidence import WIDEST_VECTOR
+from assay.audit.tensors import WIDEST_VECTOR
 from assay.repro.program import Program
 
 

@@ -7,8 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include "app/text/strings.h"
-
 namespace assay {
 
 inline constexpr std::size_t kMaxTextFileBytes = std::size_t{256} << 20;

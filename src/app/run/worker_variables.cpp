@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "app/formats/text_file.h"
 #include "app/platform/system.h"
 #include "app/run/secrets.h"
+#include "app/text/strings.h"
 
 namespace assay::run {
 namespace {

@@ -36,10 +36,17 @@ std::string ops_fact(const std::vector<std::string>& ops) {
 std::string score_fact(const Finding& finding) {
   if (finding.score >= kMaxScore) return "no amount of rounding gives this result";
   const std::map<std::string, std::string> measures = {
-      {"rms", "RMS error"}, {"worst", "its worst element"}, {"bias", "bias"}};
+      {"rms", "its RMS error"}, {"worst", "its worst element"}, {"bias", "its bias"}};
   const auto measure = measures.find(finding.gate);
-  return fmt::format("{}{}; rounding alone gives about 1", score_label(finding.score),
-                     measure == measures.end() ? "" : ", failed on " + measure->second);
+  return fmt::format("{}{}, on a scale where the limit is 3", score_label(finding.score),
+                     measure == measures.end() ? "" : " for " + measure->second);
+}
+
+std::string poison_fact(const Finding& finding) {
+  const std::vector<WrongElement>& worst = finding.errors.worst;
+  if (finding.stage != Stage::kKernel || worst.empty() || worst.front().observed != "nan") return "";
+  return "fresh buffers start as NaN here, so the kernel may read or return memory that it has not yet "
+         "written";
 }
 
 std::string tensor_fact(const TensorFacts& tensor) {
@@ -147,7 +154,7 @@ std::vector<Fact> facts_of(const Finding& finding) {
     std::erase(lines, "");
     if (!lines.empty()) facts.push_back({label, std::move(lines)});
   };
-  add("why", {finding.reason});
+  add("why", {finding.reason, poison_fact(finding)});
   add("side", {finding.side == Side::kEager ? "eager: it goes wrong with no compiler involved" : "compiled"});
   add("stage", {stage_fact(finding)});
   add("op", {ops_fact(finding.ops)});

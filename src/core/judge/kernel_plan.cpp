@@ -12,7 +12,9 @@ namespace {
 void find_cone(const std::vector<PlanNode>& nodes, const std::vector<bool>& known, const Step& step,
                const std::set<int>& loaded, KernelCheck& check) {
   const auto is_input = [&](int node) {
-    return known[node] && (!nodes[node].recomputable || loaded.contains(node));
+    if (!loaded.contains(node)) return known[node] && !nodes[node].recomputable;
+    // One result of a library call can be in use before the rest are seen, and so before the call is judged.
+    return known[node] || (nodes[node].shown >= 0 && nodes[node].shown <= step.probe);
   };
   std::set<int> reached(step.observes.begin(), step.observes.end());
   std::vector<int> pending = step.observes;

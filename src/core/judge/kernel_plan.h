@@ -12,6 +12,7 @@ struct PlanNode {
   // Elementwise and stored in 16 bits: a kernel that does not load it has recomputed it, without that
   // rounding.
   bool recomputable = false;
+  int shown = -1;  // the probe that shows its buffer, if any does
 };
 
 // One loop nest or library call, in launch order.

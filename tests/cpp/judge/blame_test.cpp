@@ -46,6 +46,15 @@ TEST(KernelPlan, AValueThatAKernelRecomputesIsComputedForItsCheckToo) {
   EXPECT_THAT(inputs_when_loading({1}), ElementsAre(1));
 }
 
+TEST(KernelPlan, AResultIsReadOnceItIsShownEvenIfItsOwnCheckComesLater) {
+  std::vector<PlanNode> nodes{{.given = true}, {.reads = {0}, .shown = 0}, {.reads = {1}}, {.reads = {0}}};
+  const KernelPlan plan =
+      plan_kernel_checks(nodes, {{.launch = 0, .probe = 2, .observes = {1, 3}},
+                                 {.launch = 1, .probe = 1, .observes = {2}, .loads = {1}}});
+  EXPECT_THAT(plan.checks.at(0).inputs, ElementsAre(1));
+  EXPECT_THAT(plan.checks.at(1).releases, ElementsAre(0, 1, 3));
+}
+
 TEST(KernelPlan, ABufferThatReachesNoCheckLeavesItsKernelUnjudged) {
   const KernelPlan plan =
       plan_kernel_checks(chain_of_four(), {{.launch = 0, .observes = {1}, .escapes = true}, {.launch = 1}});
