@@ -8,6 +8,7 @@
 #include "app/formats/suite_config.h"
 #include "app/formats/table.h"
 #include "app/platform/temporary_folder.h"
+#include "app/text/strings.h"
 #include "formats/refusal.h"
 
 namespace assay {
