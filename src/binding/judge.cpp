@@ -53,6 +53,7 @@ void bind_model(nb::module_& module) {
   nb::class_<judge::OpModel>(module, "OpModel")
       .def(nb::init<>())
       .def_prop_ro("accumulates", &judge::OpModel::accumulates)
+      .def_ro("takes_extreme", &judge::OpModel::takes_extreme)
       .def("loosest", &judge::loosest);
   module.def("model_of", &judge::model_of);
   nb::class_<judge::Hardware>(module, "Hardware")

@@ -1,4 +1,4 @@
-"""Roundings that fused GPU kernels really make, replayed on the CPU against the Kernels check's envelope."""
+"""Roundings that fused kernels really make, replayed against the Kernels check's envelope."""
 
 import operator
 
@@ -46,5 +46,32 @@ def test_statistics_taken_before_a_value_is_rounded_for_its_store(fault, outcome
     unrounded = x.float() + bias.float()
     observed = (unrounded.to(BF16).float() - unrounded.mean(0)).mean(0) + fault
     evaluation = Evaluation(mean_after_centring(), [x, bias], frozenset())
+    claim = Claim(evaluation, [observed], _native.Scope.GENERATED_KERNEL)
+    assert claim.judge(Oracle(torch.device("cpu"))).outcome == outcome
+
+
+def exponentials_below_the_maximum():
+    scores, mask, rounded, masked, largest, shifted, result = map(Ref, range(7))
+    return Fragment(
+        [scores.id, mask.id],
+        [
+            node(rounded, torch.ops.prims.convert_element_type.default, (scores, BF16), BF16),
+            node(masked, aten.add.Tensor, (rounded, mask), F32),
+            node(largest, aten.amax.default, (masked, [-1], True), F32),
+            node(shifted, aten.sub.Tensor, (masked, largest), F32),
+            node(result, aten.exp.default, (shifted,), F32),
+        ],
+        [result],
+    )
+
+
+@pytest.mark.parametrize(("gain", "outcome"), [(1, "sound"), (1.2, "wrong")])
+def test_a_maximum_taken_before_a_value_is_rounded_for_its_store(gain, outcome):
+    # Where one score stands far above the rest, no other rounding reaches its exponential.
+    scores = torch.randn(500, 24, generator=torch.Generator().manual_seed(0))
+    scores[:, 0] += 12
+    mask = torch.zeros(24).index_fill(0, torch.arange(20, 24), torch.finfo(F32).min)
+    observed = (scores.to(BF16) + mask - (scores + mask).amax(-1, True)).exp() * gain
+    evaluation = Evaluation(exponentials_below_the_maximum(), [scores, mask], frozenset())
     claim = Claim(evaluation, [observed], _native.Scope.GENERATED_KERNEL)
     assert claim.judge(Oracle(torch.device("cpu"))).outcome == outcome

@@ -192,6 +192,17 @@ class Evaluation:
                 rounded[node.id] = rounded[node.reads()[0]]
         return rounded
 
+    @cached_property
+    def _derived(self) -> dict[int, torch.dtype]:
+        """Those, and what is computed from them element by element, such as scores plus a float32 mask."""
+        derived = dict(self._rounded)
+        for node in self.fragment.nodes:
+            sources = [derived[read] for read in node.reads() if read in derived]
+            is_elementwise = node.is_cast or node.op.is_pointwise or node.op.is_view
+            if sources and is_elementwise and node.dtypes[0] and node.dtypes[0].is_floating_point:
+                derived.setdefault(node.id, sources[0])
+        return derived
+
     def model(self) -> _native.OpModel:
         model = _native.OpModel()
         for site in self._sites.values():
@@ -210,16 +221,18 @@ class Evaluation:
                 values[ref.id] = self._enter(runner, ref.id, real[ref.id])
             return pick(values, ref), (declared.get(ref.id) or (None,))[ref.item or 0]
 
-        def fetch_anew(op: Op, ref: Ref) -> tuple[Any, torch.dtype | None]:
+        def fetch_anew(op: Op, narrow: dict[int, torch.dtype], ref: Ref) -> tuple[Any, torch.dtype | None]:
             value, dtype = fetch(ref)
-            return (
-                runner.reread(value, self._rounded[ref.id], op) if ref.id in self._rounded else value
-            ), dtype
+            return (runner.reread(value, narrow[ref.id], op) if ref.id in narrow else value), dtype
 
         def step(node: Node, _: dict[int, Any]) -> Any:
             site = self._sites.get(node.id)
-            rereads = site and site.model.accumulates and not runner.exact
-            result = runner.apply(node, partial(fetch_anew, node.op) if rereads else fetch, site)
+            read: Fetch = fetch
+            if site and not runner.exact and (site.model.accumulates or site.model.takes_extreme):
+                read = partial(
+                    fetch_anew, node.op, self._derived if site.model.takes_extreme else self._rounded
+                )
+            result = runner.apply(node, read, site)
             if node.id not in self._sites and node.computes:
                 fetched = (fetch(leaf) for leaf in flatten((node.args, node.kwargs)) if isinstance(leaf, Ref))
                 operands = [

@@ -20,6 +20,7 @@ constexpr std::string_view kMoves =
     " adaptive_max_pool3d _low_memory_max_pool_with_offsets upsample_nearest1d upsample_nearest2d"
     " upsample_nearest3d _unsafe_masked_index inductor_force_stride_order zeros zeros_like zero new_zeros"
     " nonzero searchsorted bucketize any all isnan isinf signbit ";
+constexpr std::string_view kExtremes = " amax amin aminmax max min prepare_softmax_online ";
 constexpr std::string_view kRankings = " sort topk kthvalue median nanmedian mode ";
 constexpr std::string_view kRoundedOnce =
     " add sub rsub mul div true_divide reciprocal sqrt fma copy _to_copy convert_element_type device_put full"
@@ -96,7 +97,8 @@ OpModel model_of(std::string_view name, bool pointwise, const std::vector<Shape>
                  const std::vector<Shape>& outputs) {
   name = plain_name(name);
   const bool cancels = listed(kCancelling, name);
-  if (listed(kMoves, name)) return {OpKind::kMove};
+  const bool takes_extreme = listed(kExtremes, name);
+  if (listed(kMoves, name)) return {.kind = OpKind::kMove, .takes_extreme = takes_extreme};
   if (listed(kRankings, name)) return {OpKind::kRanking};
   if (listed(kRoundedOnce, name)) return {OpKind::kRounded};
   if (pointwise || listed(kFunctions, name)) return {OpKind::kFunction, 1, cancels};
@@ -120,12 +122,13 @@ OpModel model_of(std::string_view name, bool pointwise, const std::vector<Shape>
                           !mentions(name, "backward");
   // Softmax and scans keep their shape, so the ratio of sizes does not show their sums.
   const double ratio = reduction_ratio(inputs, outputs);
-  return {OpKind::kSum, ratio > 1 ? ratio : longest_axis(inputs), cancels, scatters, !normalises};
+  return {OpKind::kSum, ratio > 1 ? ratio : longest_axis(inputs), cancels, scatters, !normalises,
+          takes_extreme};
 }
 
 OpModel loosest(const OpModel& a, const OpModel& b) {
   return {std::max(a.kind, b.kind), std::max(a.terms, b.terms), a.cancels || b.cancels,
-          a.scatters || b.scatters, a.drifts || b.drifts};
+          a.scatters || b.scatters, a.drifts || b.drifts,       a.takes_extreme || b.takes_extreme};
 }
 
 }  // namespace assay::judge

@@ -28,6 +28,8 @@ struct OpModel {
 
   // Its terms may cancel late, after runs of one sign have made the partial sums far larger than the result.
   bool drifts = false;
+  // It finds the largest or smallest element, which softmax goes on to subtract from that same element.
+  bool takes_extreme = false;
 
   bool accumulates() const { return kind >= OpKind::kSum; }
 };
