@@ -45,9 +45,8 @@ def test_adam_and_further_seeds_need_no_further_compilation(run):
         "model.py", "--dtype", "float16", "--mode", "training", "--optimizer", "adam", "--seeds", 3
     )["cases"]
     assert is_fully_judged(case)
-    assert (
-        case["counters"]["unique_graphs"] == 1 + 2
-    )  # parameters of shape (32,) are thrice as frequent as the rest
+    # Adam has two graphs, since one shape of parameter occurs three times and the others once.
+    assert case["counters"]["unique_graphs"] == 1 + 2
     assert case["coverage"]["program"]["total"] == 3 * (1 + 7 + 6)  # the output, gradients and parameters
 
 

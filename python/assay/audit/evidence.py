@@ -89,7 +89,7 @@ def _concrete(evaluation: Evaluation) -> tuple[Fragment, list[torch.Tensor]]:
     for node in fragment.nodes:
         is_size = node.op.name.startswith("sym_") or not (node.op.is_aten or any(node.dtypes))
         if is_size and all(read in known or read in tensors for read in node.reads()):
-            known[node.id] = run_node(node, known | tensors, lambda _: None)
+            known[node.id] = run_node(node, known | tensors)
             continue
         args, kwargs = substitute(
             (node.args, node.kwargs), lambda leaf: known.get(leaf.id, leaf) if isinstance(leaf, Ref) else leaf

@@ -142,7 +142,7 @@ class Fragment:
         return list(dict.fromkeys(node.label for node in self.nodes if node.computes))
 
 
-def run_node(node: Node, values: dict[int, Any], announce: Callable[[Node], None]) -> Any:
+def run_node(node: Node, values: dict[int, Any], announce: Callable[[Node], None] = lambda node: None) -> Any:
     def resolve(leaf: Any) -> Any:
         value = pick(values, leaf)
         return (lambda *operands: value.run(operands, announce)) if isinstance(value, Fragment) else value

@@ -29,10 +29,6 @@ def refs_in(*trees: Any) -> list[Ref]:
     return [leaf for leaf in flatten(trees) if isinstance(leaf, Ref)]
 
 
-def run_plainly(node: Node, values: dict[int, Any]) -> Any:
-    return run_node(node, values, lambda _: None)
-
-
 def _edited(node: Node, change: Callable[[Any], Any]) -> Node:
     return replace(node, args=substitute(node.args, change), kwargs=substitute(node.kwargs, change))
 
@@ -97,7 +93,7 @@ class Program:
         inputs = [torch.empty_like(x, device="meta") for x in self.inputs] if on_meta else self.fresh_inputs()
         try:
             with torch.no_grad():
-                self._walk(self._by_id(inputs), run_plainly)
+                self._walk(self._by_id(inputs), run_node)
         except Exception:
             return False
         return True
@@ -117,7 +113,7 @@ class Program:
 
         def step(node: Node, values: dict[int, Any]) -> Any:
             with _Dispatches() as dispatches:
-                result = run_plainly(
+                result = run_node(
                     _edited(node, lambda leaf: meaning(leaf) if type(leaf) is slice else leaf), values
                 )
             kept = replace(_edited(node, meaning), draws=())
@@ -162,7 +158,7 @@ class Program:
 
         def step(node: Node, values: dict[int, Any]) -> Any:
             if node.id not in kept:
-                return run_plainly(node, values)
+                return run_node(node, values)
             for ref in refs_in(node.args, node.kwargs):
                 if ref.id not in kept and ref not in inputs:
                     x = pick(values, ref)
@@ -170,7 +166,7 @@ class Program:
                         storages[storage] = storage.clone()
                     copy = x.new_empty(0).set_(storages[storage], x.storage_offset(), x.shape, x.stride())
                     inputs[ref] = copy.requires_grad_(x.requires_grad)
-            result = run_plainly(node, values)
+            result = run_node(node, values)
             outputs.extend(ref for ref in _tensors_of(node, result) if ref in wanted or node.id not in used)
             return result
 

@@ -9,8 +9,8 @@ import torch
 from assay import _native
 from assay.adapter.fx_graphs import lay_out
 from assay.adapter.ops import op_of
-from assay.audit.fragment import Node, Ref, pick
-from assay.repro.program import Program, refs_in, run_plainly
+from assay.audit.fragment import Node, Ref, pick, run_node
+from assay.repro.program import Program, refs_in
 
 aten = torch.ops.aten
 Call = tuple[Callable[..., Any], tuple[Any, ...]]  # a function, and its arguments after the tensor
@@ -69,7 +69,7 @@ def _merged(program: Program, source: Ref, chain: list[Node], result: Ref) -> li
     values: dict[int, Any] = {source.id: base if source.item is None else [base] * (source.item + 1)}
     try:
         for node in chain:
-            values[node.id] = run_plainly(node, values)
+            values[node.id] = run_node(node, values)
     except RuntimeError:  # it needs other strides
         return None
     view = pick(values, result)

@@ -8,6 +8,7 @@
 
 #include "core/explain/explain.h"
 #include "core/explain/layout.h"
+#include "core/judge/gates.h"
 #include "core/results/json.h"
 
 namespace assay {
@@ -38,8 +39,8 @@ std::string score_fact(const Finding& finding) {
   const std::map<std::string, std::string> measures = {
       {"rms", "its RMS error"}, {"worst", "its worst element"}, {"bias", "its bias"}};
   const auto measure = measures.find(finding.gate);
-  return fmt::format("{}{}, on a scale where the limit is 3", score_label(finding.score),
-                     measure == measures.end() ? "" : " for " + measure->second);
+  return fmt::format("{}{}, on a scale where the limit is {}", score_label(finding.score),
+                     measure == measures.end() ? "" : " for " + measure->second, judge::kRmsGate);
 }
 
 std::string poison_fact(const Finding& finding) {
