@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from timing import best_seconds
 
-from assay.audit import native_convolution as native
+from assay.semantics import native_convolution as native
 
 aten = torch.ops.aten
 

@@ -24,7 +24,8 @@ def upstream_rows(
     lists = [[to_dlpack(t) for t in tensors] for tensors in (eager, compiled, fp64)]
     names = [""] * len(eager)
     size = 2 * eager[0].element_size() + 8
-    yield "upstream's rule", size, lambda: _native.upstream_status(names, *lists, "{}", False, *queue)
+    rule = _native.Settings().upstream_rule
+    yield "upstream's rule", size, lambda: _native.upstream_status(names, *lists, rule, True, False, *queue)
     yield "same()", size, lambda: same(eager, compiled, fp64)
 
 

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from assay.api import Finding, Verdict, check
+    from assay.api import Finding, Unchecked, Verdict, check
 
-__all__ = ["Finding", "Verdict", "check"]
+__all__ = ["Finding", "Unchecked", "Verdict", "check"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,8 +1,8 @@
 """The audit, in the caller's own process."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Any, Literal, get_args
 
 import torch
@@ -32,12 +32,25 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Unchecked:
+    """One kind of thing that could not be judged."""
+
+    check: str
+    reason: str
+    what: str
+    why: str
+    count: int
+    advice: str
+
+
+@dataclass(frozen=True)
 class Verdict:
     """True when the status is "pass"."""
 
     status: str
     upstream_status: str | None
     findings: tuple[Finding, ...]  # worst first
+    unchecked: tuple[Unchecked, ...]
     coverage: Mapping[str, tuple[int, int]]  # by check: judged, total
     explanation: str = field(repr=False)
 
@@ -76,33 +89,39 @@ def check(
             BadRequest.require(what, names, list(known))
         tensors = (t for t in (*module.parameters(), *leaves_of(inputs)) if isinstance(t, torch.Tensor))
         device = next((tensor.device.type for tensor in tensors if not tensor.is_cpu), "cpu")
-        key = {"suite": "file", "model": type(module).__name__, "mode": mode, "device": device}
-        settings = {
-            "backend": backend,
-            "checks": list(checks),
-            "seed": seed,
-            "dynamic": "batch" if dynamic else "",
-            "inductor_options": [f"{name}={value}" for name, value in (inductor_options or {}).items()],
-            "oracle": oracle,
-            "tf32": tf32,
-        }
-        request = {"key": key | {"dtype": _AUTOCAST_NAMES[autocast]}, "settings": settings}
-        result = audit(from_module(module, inputs), json.loads(_native.complete_request(json.dumps(request))))
+        request = _native.CaseRequest()
+        key, settings = request.key, request.settings
+        key.suite, key.model, key.mode, key.device = "file", type(module).__name__, mode, device
+        key.dtype = _AUTOCAST_NAMES[autocast]
+        settings.backend, settings.checks, settings.seed = backend, list(dict.fromkeys(checks)), seed
+        settings.dynamic, settings.oracle, settings.tf32 = "batch" if dynamic else "", oracle, tf32
+        settings.inductor_options = [f"{name}={value}" for name, value in (inductor_options or {}).items()]
+        return _verdict_from(audit(from_module(module, inputs), request))
     except BadRequest as error:
         raise ValueError(str(error)) from None
+
+
+def _verdict_from(result: _native.CaseResult) -> Verdict:
+    def name(member: Enum) -> Any:
+        return member.name.lower()
+
     findings = tuple(
         Finding(
-            f["grade"],
-            f["side"],
-            f["stage"],
-            tuple(f["ops"]),
-            f["kernel"] or None,
-            f["module"] or None,
-            f["source"] or None,
-            f["score"],
+            name(f.grade),
+            name(f.side),
+            name(f.stage),
+            tuple(f.ops),
+            f.kernel or None,
+            f.module or None,
+            f.source or None,
+            f.score,
         )
-        for f in result["findings"]
+        for f in result.findings
     )
-    coverage = {name: (counts["judged"], counts["total"]) for name, counts in result["coverage"].items()}
-    explanation = _native.explain(json.dumps(result))
-    return Verdict(result["status"], result["upstream_status"] or None, findings, coverage, explanation)
+    unchecked = tuple(
+        Unchecked(u.check, name(u.reason), u.what, u.why, u.count, u.advice) for u in result.unchecked
+    )
+    coverage = {check: (counts.judged, counts.total) for check, counts in result.coverage.items()}
+    return Verdict(
+        result.status, result.upstream_status or None, findings, unchecked, coverage, result.explain()
+    )

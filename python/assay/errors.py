@@ -1,6 +1,8 @@
 """Errors that cross the package's parts."""
 
 import difflib
+import errno
+import os
 import traceback
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -17,10 +19,6 @@ class BadRequest(Exception):
                 raise cls(f"unknown {what} '{name}'" + (f"; did you mean '{nearest[0]}'?" if nearest else ""))
 
 
-class StartOver(Exception):
-    """A compile cache served graphs without something that the audit needs of them."""
-
-
 class CaseFailure(Exception):
     """The program under test raised. The message is its error."""
 
@@ -30,7 +28,8 @@ class CaseFailure(Exception):
 
 
 def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}".strip()
+    """As valid Unicode, which a file name in the message need not be."""
+    return f"{type(error).__name__}: {error}".strip().encode(errors="backslashreplace").decode()
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -38,22 +37,26 @@ def is_out_of_memory(error: BaseException) -> bool:
     return any(sign in describe(error) for sign in signs)
 
 
+def is_full_disk(error: BaseException) -> bool:
+    return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+
+
 def tolerate(error: Exception) -> str:
     """Logs and describes a failure that leaves something unchecked, or raises it if it ends the case.
 
-    Memory may be short only because of other cases, and a verdict must not depend on those.
+    Memory and disk may be short only because of other cases, and a verdict must not depend on those.
     """
-    if isinstance(error, BadRequest | CaseFailure | StartOver) or is_out_of_memory(error):
+    if isinstance(error, BadRequest | CaseFailure) or is_out_of_memory(error) or is_full_disk(error):
         raise error
     traceback.print_exception(error)
     return describe(error)
 
 
 @contextmanager
-def failing_as(status: str) -> Iterator[None]:
+def failing_as(status: str, passing: type[Exception] = BadRequest) -> Iterator[None]:
     try:
         yield
-    except (BadRequest, CaseFailure, StartOver):
+    except (BadRequest, CaseFailure, passing):
         raise
     except Exception as error:
         traceback.print_exc()

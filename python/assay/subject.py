@@ -20,6 +20,14 @@ class Instance(NamedTuple):
         return next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), torch.float32)
 
 
+class Calling(torch.nn.Module):
+    """A function as a module with no state."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.forward = function
+
+
 @dataclass
 class Subject:
     # Called before every execution, with the seed. Equal seeds give equal values, whatever earlier

@@ -1,22 +1,13 @@
-// Planning the kernel checks, naming culprits and concluding a case. Results cross as JSON text.
+// Planning the kernel checks and naming culprits.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <nlohmann/json.hpp>
-
 #include "binding/dlpack.h"
 #include "binding/topics.h"
-#include "core/explain/explain.h"
-#include "core/judge/conclusion.h"
 #include "core/judge/divergence.h"
 #include "core/judge/error_map.h"
+#include "core/judge/gain_fit.h"
 #include "core/judge/kernel_plan.h"
-#include "core/results/json.h"
-
-namespace assay::judge {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Candidate, op, origin, module, source, fit)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sighting, finding, candidates)
-}  // namespace assay::judge
 
 namespace assay::binding {
 namespace {
@@ -62,23 +53,12 @@ void bind_blame(nb::module_& module) {
   bind_kernel_plan(module);
   bind_divergence(module);
   module.def("map_errors", [](nb::handle scores, nb::handle observed, nb::handle exact) {
-    return Json(judge::map_errors(borrow(scores), borrow(observed), borrow(exact))).dump();
+    return judge::map_errors(borrow(scores), borrow(observed), borrow(exact));
   });
-  module.def(
-      "is_enough",
-      [](std::int64_t judged, std::int64_t total) {
-        return judge::is_enough({judged, total});
-      },
-      nb::arg("judged"), nb::arg("total"));
-  module.def("conclude", [](const std::string& sightings, const std::string& draft) {
-    auto result = Json::parse(draft).get<CaseResult>();
-    judge::conclude(Json::parse(sightings).get<std::vector<judge::Sighting>>(), result);
-    return Json(result).dump();
-  });
-  module.def("complete_request",
-             [](const std::string& request) { return Json(Json::parse(request).get<CaseRequest>()).dump(); });
-  module.def("explain",
-             [](const std::string& result) { return explain(Json::parse(result).get<CaseResult>()); });
+  module.attr("TRIAL_GAIN") = judge::kTrialGain;
+  module.attr("NOT_FITTED") = judge::kNotFitted;
+  module.def("is_worth_fitting", &judge::is_worth_fitting);
+  module.def("explained_share", &judge::explained_share);
 }
 
 }  // namespace assay::binding

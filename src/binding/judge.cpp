@@ -11,7 +11,6 @@
 #include "binding/dlpack.h"
 #include "binding/topics.h"
 #include "core/judge/trial.h"
-#include "core/results/json.h"
 
 namespace assay::binding {
 namespace {
@@ -77,6 +76,7 @@ void bind_lanes(nb::module_& module) {
   nb::class_<Lane>(module, "Lane")
       .def(nb::init<>())
       .def_prop_ro("exact", &Lane::exact)
+      .def_prop_ro("tie_seed", &Lane::tie_seed)
       .def("on_input",
            [](const Lane& lane, const Site& site, int dtype, std::uint64_t draw) {
              return as_disturbance(lane.on_input(site, static_cast<DType>(dtype), draw));
@@ -137,32 +137,36 @@ void bind_trial(nb::module_& module) {
       .value("PROGRAM", Scope::kProgram)
       .value("BACKSTOP", Scope::kBackstop);
   nb::class_<Verdict>(module, "Verdict")
-      .def_prop_ro(
-          "outcome",
-          [](const Verdict& verdict) { return verdict.judged ? name_of(verdict.outcome) : "unchecked"; })
+      .def(nb::init<>(), "A sound one.")
+      .def_ro("outcome", &Verdict::outcome)
+      .def_ro("judged", &Verdict::judged)
       .def_ro("score", &Verdict::score)
       .def_ro("gate", &Verdict::gate)
       .def_ro("reason", &Verdict::reason);
   module.def("dtype_verdict", &judge::dtype_verdict);
+  module.def("presence_verdict", &judge::presence_verdict);
+  module.def("in_rounded_steps", &judge::in_rounded_steps);
+  module.def("needs_steady_reference", &judge::needs_steady_reference);
+  module.def("with_unsteady_reference", &judge::with_unsteady_reference);
   module.def("shape_verdict", &judge::shape_verdict);
-  nb::class_<judge::Charge>(module, "Charge")
+  nb::class_<judge::Criteria>(module, "Criteria")
       .def(nb::init<Scope, judge::OpModel, bool, judge::Hardware, std::uint64_t, bool>(), nb::arg("scope"),
            nb::arg("model"), nb::arg("narrow"), nb::arg("hardware"), nb::arg("seed"),
-           nb::arg("has_precedent"))
-      .def("screen", [](const judge::Charge& charge, const SumsRow& row) {
-        return judge::screen(charge, std::bit_cast<numeric::Sums>(row));
+           nb::arg("was_imprecise"))
+      .def("screen", [](const judge::Criteria& criteria, const SumsRow& row) {
+        return judge::screen(criteria, std::bit_cast<numeric::Sums>(row));
       });
   nb::class_<Trial>(module, "Trial")
-      .def(nb::init<const judge::Charge&, int>())
+      .def(nb::init<const judge::Criteria&, int>())
       .def("next_round", &Trial::next_round)
       .def("is_open", &Trial::is_open)
-      .def("hear_lane",
+      .def("add_lane",
            [](Trial& trial, int result, const judge::Lane& lane, const SumsRow& row) {
-             trial.hear_lane(result, lane, std::bit_cast<numeric::Sums>(row));
+             trial.add_lane(result, lane, std::bit_cast<numeric::Sums>(row));
            })
-      .def("hear_result",
+      .def("add_result",
            [](Trial& trial, int result, const SumsRow& row) {
-             trial.hear_result(result, std::bit_cast<numeric::Sums>(row));
+             trial.add_result(result, std::bit_cast<numeric::Sums>(row));
            })
       .def("verdict", &Trial::verdict, nb::rv_policy::copy);
 }

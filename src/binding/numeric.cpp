@@ -3,13 +3,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <nlohmann/json.hpp>
 #include <stdexcept>
 
 #include "binding/dlpack.h"
 #include "binding/topics.h"
 #include "core/numeric/kernels.h"
-#include "core/results/json.h"
 #include "core/upstream_rule/rule.h"
 
 namespace assay::binding {
@@ -21,7 +19,7 @@ std::pair<std::string, std::string> upstream_status(const std::vector<std::strin
                                                     const std::vector<nb::object>& eager,
                                                     const std::vector<nb::object>& compiled,
                                                     const std::vector<std::optional<nb::object>>& fp64,
-                                                    const std::string& rule_json, bool folded_convolution,
+                                                    UpstreamRule rule, bool has_fp64, bool folded_convolution,
                                                     std::uintptr_t stream, int threads) {
   if (eager.size() != names.size() || compiled.size() != names.size() || fp64.size() != names.size()) {
     throw std::invalid_argument("the four lists must have one length");
@@ -32,7 +30,7 @@ std::pair<std::string, std::string> upstream_status(const std::vector<std::strin
     tensors.push_back(
         {names[i], borrow(eager[i]), borrow(compiled[i]), borrow_optional(fp64[i].value_or(nb::none()))});
   }
-  const auto rule = Json::parse(rule_json).get<UpstreamRule>();
+  rule.cosine = rule.cosine || !has_fp64;
   const auto failure = upstream_rule::first_failure(tensors, rule, folded_convolution, {stream, threads});
   if (!failure) return {"pass", ""};
   return {"fail_accuracy", failure->name + ": " + failure->detail};
@@ -50,7 +48,7 @@ void bind_numeric(nb::module_& module) {
       nb::arg("source"), nb::arg("target"), nb::arg("stream"), nb::arg("threads"));
   module.def(
       "upstream_status", &upstream_status, nb::arg("names"), nb::arg("eager"), nb::arg("compiled"),
-      nb::arg("fp64"), nb::arg("rule_json"), nb::arg("folded_convolution"), nb::arg("stream"),
+      nb::arg("fp64"), nb::arg("rule"), nb::arg("has_fp64"), nb::arg("folded_convolution"), nb::arg("stream"),
       nb::arg("threads"),
       "Upstream's status for lists of DLPack capsules, and the line that it logs for the first failure.");
   nb::module_ kernels =

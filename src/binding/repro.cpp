@@ -1,16 +1,17 @@
-// The search for a reproducer, and its text.
+// The search for a reproducer.
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <nlohmann/json.hpp>
+#include <stdexcept>
 
+#include "binding/dlpack.h"
 #include "binding/topics.h"
 #include "core/repro/cutting.h"
 #include "core/repro/effort.h"
-#include "core/repro/listing.h"
+#include "core/repro/gate.h"
 #include "core/repro/shrinking.h"
 #include "core/repro/views.h"
 
@@ -20,26 +21,14 @@ namespace {
 namespace nb = nanobind;
 
 void bind_cutting(nb::module_& module) {
-  using repro::Graph;
   using Names = std::vector<std::string>;
   nb::class_<repro::GraphNode>(module, "GraphNode")
       .def(nb::init<Names, std::string, std::string, int, std::vector<int>, repro::Sizes, Names>());
-  nb::class_<Finding>(module, "Lead")
-      .def("__init__", [](Finding* self,
-                          const std::string& json) { new (self) Finding(Json::parse(json).get<Finding>()); })
-      .def("likeliest_graphs",
-           [](const Finding& self, const std::vector<Graph>& graphs) {
-             return repro::likeliest_graphs(graphs, self);
-           })
-      .def("find_failing",
-           [](const Finding& self, const Graph& graph, const repro::SubsetFails& fails) {
-             return repro::find_failing(graph, self, fails);
-           })
-      .def("needs_its_fusion",
-           [](const Finding& self, std::size_t nodes) { return repro::needs_its_fusion(nodes, self); })
-      .def("cut_down", [](const Finding& self, const Graph& graph,
-                          const repro::SubsetFails& fails) { return repro::cut_down(graph, self, fails); })
-      .def("calls_to_clear", &repro::calls_to_clear);
+  module.def("likeliest_graphs", &repro::likeliest_graphs);
+  module.def("find_failing", &repro::find_failing);
+  module.def("needs_its_fusion", &repro::needs_its_fusion);
+  module.def("cut_down", &repro::cut_down);
+  module.def("calls_to_clear", &repro::calls_to_clear);
 }
 
 void bind_effort(nb::module_& module) {
@@ -84,17 +73,33 @@ void bind_shrinking(nb::module_& module) {
   module.def("shrink", &repro::shrink);
 }
 
-void bind_listing(nb::module_& module) {
-  module.def("module_text",
-             [](const std::string& listing) { return repro::module_text(Json::parse(listing)); });
-  nb::class_<repro::Gate>(module, "Gate")
-      .def_ro("name", &repro::Gate::name)
-      .def_ro("statistic", &repro::Gate::statistic)
-      .def_ro("limit", &repro::Gate::limit);
-  module.def("choose_gate", [](std::int64_t elements, bool leans, bool loose,
-                               const std::function<double(const std::string&)>& measure) {
-    return repro::choose_gate({elements, leans, loose}, measure);
-  });
+std::span<const double> elements_of(nb::handle capsule, std::size_t count) {
+  const numeric::Tensor tensor = borrow(capsule);
+  const bool is_flat = tensor.rank == 1 && (count < 2 || tensor.strides[0] == 1);
+  if (!is_flat || tensor.dtype != numeric::DType::kFloat64 || tensor.cuda_device >= 0 ||
+      static_cast<std::size_t>(tensor.size()) != count) {
+    throw std::invalid_argument("expected flat float64 tensors of one size, on the host");
+  }
+  return {static_cast<const double*>(tensor.data), count};
+}
+
+void bind_gate(nb::module_& module) {
+  using repro::Errors;
+  using repro::Gate;
+  nb::class_<Errors>(module, "Errors")
+      .def(
+          "__init__",
+          [](Errors* self, nb::handle got, nb::handle expected, nb::handle rounding) {
+            const auto count = static_cast<std::size_t>(borrow(got).size());
+            new (self) Errors{elements_of(got, count), elements_of(expected, count), elements_of(rounding, count)};
+          },
+          nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>())
+      .def("worst_element", &Errors::worst_element);
+  nb::class_<Gate>(module, "Gate")
+      .def_prop_ro("statistic", [](const Gate& gate) { return static_cast<int>(gate.statistic); })
+      .def_ro("limit", &Gate::limit)
+      .def("trips", &Gate::trips);
+  module.def("choose_gate", &repro::choose_gate);
 }
 
 }  // namespace
@@ -104,7 +109,7 @@ void bind_repro(nb::module_& module) {
   bind_effort(module);
   bind_views(module);
   bind_shrinking(module);
-  bind_listing(module);
+  bind_gate(module);
 }
 
 }  // namespace assay::binding

@@ -10,7 +10,8 @@ void bind_raw_kernels(nanobind::module_& module);
 void bind_numeric(nanobind::module_& module);
 void bind_judge(nanobind::module_& module);
 void bind_blame(nanobind::module_& module);
-void bind_gain_fit(nanobind::module_& module);
+void bind_results(nanobind::module_& module);
+void bind_semantics(nanobind::module_& module);
 void bind_repro(nanobind::module_& module);
 
 }  // namespace assay::binding

@@ -66,7 +66,10 @@ def score(observed, exact, spread, **envelope):
 def upstream_status(eager, compiled, fp64, folded_convolution=False, **rule):
     names = [f"output{i}" for i in range(len(eager))]
     lists = ([capsule(t) for t in tensors] for tensors in (eager, compiled, fp64))
-    return _native.upstream_status(names, *lists, json.dumps(rule), folded_convolution, *queue(eager[0]))
+    rule = _native.CaseRequest.from_json(
+        json.dumps({"settings": {"upstream_rule": rule}})
+    ).settings.upstream_rule
+    return _native.upstream_status(names, *lists, rule, True, folded_convolution, *queue(eager[0]))
 
 
 def normal(shape, seed, specials=False):

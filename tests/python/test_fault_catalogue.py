@@ -1,6 +1,7 @@
 """The planted faults are real: a scorecard built on a fault that changes nothing would mean nothing."""
 
 import csv
+import json
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 import torch
 
 from assay import models
+from assay._native import CaseRequest
 
 FOLDER = Path(__file__).parents[2] / "faults"
 ROWS = list(csv.DictReader((FOLDER / "index.csv").read_text().splitlines()))
@@ -49,7 +51,8 @@ def test_an_eager_fault_changes_its_model(faults, row):
     if suite.endswith(".py"):
         suite, name = "file", str(FOLDER.parent / row["model"])
     key = {"suite": suite, "model": name, "dtype": row["dtype"], "mode": row["mode"], "device": "cpu"}
-    subject = models.load({"key": key, "settings": {"weights": "random", "batch_size": 2}})
+    request = {"key": key, "settings": {"weights": "random", "batch_size": 2}}
+    subject = models.load(CaseRequest.from_json(json.dumps(request)))
     with faults[row["fault"]]():
         faulty = results(subject, row)
     sound = results(subject, row)

@@ -8,9 +8,9 @@ import torch
 from assay import _native
 from assay.adapter.ops import op_of
 from assay.audit.claim import Claim
-from assay.audit.fragment import Fragment, Node, Ref
-from assay.audit.lane import Evaluation
+from assay.audit.lanes.evaluation import Evaluation
 from assay.audit.oracle import Oracle
+from assay.ir.fragment import Fragment, Node, Ref
 
 aten, BF16, F32 = torch.ops.aten, torch.bfloat16, torch.float32
 X, BIAS, BIASED, WIDE, STATISTICS, MEAN, CENTRED, RESULT = map(Ref, range(8))
@@ -47,7 +47,7 @@ def test_statistics_taken_before_a_value_is_rounded_for_its_store(fault, outcome
     observed = (unrounded.to(BF16).float() - unrounded.mean(0)).mean(0) + fault
     evaluation = Evaluation(mean_after_centring(), [x, bias], frozenset())
     claim = Claim(evaluation, [observed], _native.Scope.GENERATED_KERNEL)
-    assert claim.judge(Oracle(torch.device("cpu"))).outcome == outcome
+    assert claim.judge(Oracle(torch.device("cpu"))).verdict.outcome.name.lower() == outcome
 
 
 def exponentials_below_the_maximum():
@@ -74,4 +74,4 @@ def test_a_maximum_taken_before_a_value_is_rounded_for_its_store(gain, outcome):
     observed = (scores.to(BF16) + mask - (scores + mask).amax(-1, True)).exp() * gain
     evaluation = Evaluation(exponentials_below_the_maximum(), [scores, mask], frozenset())
     claim = Claim(evaluation, [observed], _native.Scope.GENERATED_KERNEL)
-    assert claim.judge(Oracle(torch.device("cpu"))).outcome == outcome
+    assert claim.judge(Oracle(torch.device("cpu"))).verdict.outcome.name.lower() == outcome

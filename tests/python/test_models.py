@@ -1,6 +1,7 @@
 """Loading models, in process."""
 
 import http.server
+import json
 import subprocess
 import sys
 import textwrap
@@ -11,6 +12,7 @@ import pytest
 import torch
 
 from assay import models
+from assay._native import CaseRequest
 from assay.errors import BadRequest
 from assay.models import calibration, random_weights
 from assay.models.draws import Draws
@@ -18,7 +20,8 @@ from assay.models.draws import Draws
 
 def request(suite, model, dtype="float32", mode="inference", **settings):
     key = {"suite": suite, "model": model, "dtype": dtype, "mode": mode, "device": "cpu"}
-    return {"key": key, "settings": {"weights": "random", "batch_size": 2, **settings}}
+    settings = {"weights": "random", "batch_size": 2, **settings}
+    return CaseRequest.from_json(json.dumps({"key": key, "settings": settings}))
 
 
 def file_subject(folder, source, builder="", dtype="as_built", mode="inference", **settings):

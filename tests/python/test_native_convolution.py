@@ -6,7 +6,7 @@ import pytest
 import raw_kernels as raw
 import torch
 
-from assay.audit import native_convolution as native
+from assay.semantics import native_convolution as native
 
 aten = torch.ops.aten
 

@@ -1,21 +1,19 @@
 """The programs that `assay repro` tries: how they are stored, rewired and written."""
 
 import ast
-import json
 
 import pytest
 import torch
-from safetensors.torch import save_file
 
 from assay import _native
+from assay.adapter.kernel_plan import KernelGraph, Launch, Step
 from assay.adapter.ops import op_of
 from assay.audit.evidence import KernelClaim, load_ops, save_claim
-from assay.audit.fragment import Fragment, Node, Ref
-from assay.audit.kernel_plan import KernelGraph, Launch, Step
-from assay.audit.lane import Evaluation
+from assay.audit.lanes.evaluation import Evaluation
+from assay.ir.fragment import Fragment, Node, Ref
+from assay.repro.listing import listing_of
 from assay.repro.program import Program
 from assay.repro.rewiring import simplifications, with_output_strides
-from assay.repro.source import listing_of
 
 aten = torch.ops.aten
 
@@ -56,15 +54,6 @@ def test_evidence_gives_back_the_strides_that_a_kernel_read_and_wrote(tmp_path):
     assert with_output_strides(program, [[4, 1]]) is None
 
 
-def test_evidence_with_a_span_for_each_input_still_loads(tmp_path):
-    x = {"id": 7, "device": {"device": "cpu"}, "shape": [2], "strides": [2], "alignment": 8}
-    ops = {"inputs": [x], "nodes": [], "outputs": [{"ref": 7, "item": None}], "second_opinion": False}
-    (tmp_path / "ops").write_text(json.dumps(ops))
-    save_file({"7": torch.arange(3.0)}, tmp_path / "inputs")
-    (loaded,) = load_ops(tmp_path / "ops", tmp_path / "inputs").inputs
-    assert (loaded.tolist(), loaded.data_ptr() % 64) == ([0, 2], 8)
-
-
 def test_a_kernel_that_adds_a_convolutions_bias_starts_from_the_copy_that_it_loads():
     cast = Node(3, op_of(aten._to_copy.default), (Ref(2),), {"dtype": torch.half}, (torch.half,))
     convolution = node(4, aten.convolution.default, Ref(0), Ref(1), Ref(3))
@@ -101,7 +90,7 @@ def test_an_op_is_skipped_without_cutting_the_program_in_two():
 def test_stored_text_cannot_become_code():
     def statement(kwargs):
         fragment = Fragment([0], [node(1, aten.gelu.default, Ref(0), **kwargs)], [Ref(1)])
-        return listing_of(Program(fragment, [torch.ones(1)], "cpu"), differentiates=False)["statements"][0]
+        return listing_of(Program(fragment, [torch.ones(1)], "cpu"), differentiates=False).statements[0]
 
     text = "'); exit()#\n"
     assert ast.parse(statement({"approximate": text})).body[0].value.keywords[0].value.value == text

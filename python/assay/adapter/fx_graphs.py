@@ -15,7 +15,10 @@ import torch
 from torch import fx
 
 from assay.adapter.ops import op_of
-from assay.audit.fragment import Fragment, Node, Place, Ref, flatten, substitute
+from assay.ir.fragment import Fragment, Node, Place, Ref
+from assay.ir.op import Role
+from assay.ir.tensors import lay_out
+from assay.ir.trees import dtypes_in, flatten, substitute
 
 aten = torch.ops.aten
 _LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parents[1], Path(contextlib.__file__))
@@ -39,17 +42,10 @@ def _place(path: str, stack_trace: str) -> Place:
     return Place(module, f"{Path(frames[-1][0]).name}:{frames[-1][1]}" if frames else "")
 
 
-def _place_of(node: fx.Node) -> Place:
+def place_of(node: fx.Node) -> Place:
     modules = node.meta.get("nn_module_stack") or node.meta.get("fwd_nn_module_stack")
     path = next(reversed(modules.values()))[0] if modules else ""
     return _place(path, node.meta.get("stack_trace") or "")
-
-
-def lay_out(tensor: torch.Tensor, strides: list[int]) -> torch.Tensor:
-    """The tensor with the strides it was traced with, for a consumer that addresses its storage."""
-    if list(tensor.stride()) == strides or 0 in strides:
-        return tensor
-    return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
 
 
 def evaluate_size(expression: sympy.Expr, symbols: dict[sympy.Symbol, int]) -> int:
@@ -67,7 +63,7 @@ def _body_of(
     target: Any, args: Any, kwargs: Any, attributes: dict[fx.Node, Any]
 ) -> tuple[list[Row], dict[fx.Node, Any]] | None:
     """For a node that only wraps or fuses other nodes: those nodes, and what their operands now are."""
-    if getattr(target, "__name__", "") == "control_deps":  # keeps random ops in their order
+    if op_of(target).role is Role.ORDERS:
         rows = rows_of(attributes[args[1]].graph.nodes)
         calls = [row for row in rows if row[0].op == "call_function"]
         inputs = [row[0] for row in rows if row[0].op == "placeholder"]
@@ -153,10 +149,10 @@ class Converter:
             return
         id, value = self.ids[node], node.meta.get("val")
         op = op_of(_RESHAPES.get(target, target))
-        if op.name.startswith("sym_") and isinstance(value, torch.SymInt) and self._size(value, id):
+        if op.role is Role.MEASURES and isinstance(value, torch.SymInt) and self._size(value, id):
             return
         args, kwargs = self._refer((fx_args, fx_kwargs))
-        if op.name.startswith("as_strided"):
+        if op.row.addresses_storage:
             args = (self._laid_out(fx_args[0]), *args[1:])
         if value is None:
             # Some passes leave a node with several results unannotated.
@@ -164,14 +160,27 @@ class Converter:
                 user.args[1]: user.meta.get("val") for user in node.users if user.target is operator.getitem
             }
             value = [picked.get(i) for i in range(max(picked, default=0) + 1)]
-        dtypes = tuple(leaf.dtype if isinstance(leaf, torch.Tensor) else None for leaf in flatten(value))
         origin = node.meta.get("original_aten")
         label = op_of(origin).label if origin else ""
-        if op.name == "getitem" and args[0] in self._unrolled:
+        if target is operator.getitem and args[0] in self._unrolled:
             args = (self._unrolled[args[0]][args[1]], 0)
-        whole = Node(id, op, args, kwargs, dtypes, label, _place_of(node))
-        is_unrollable = op.name.startswith("_foreach") and not any(isinstance(arg, Ref) for arg in args[2:])
+        whole = Node(id, op, args, kwargs, dtypes_in(value), label, place_of(node))
+        if op.is_higher_order:
+            whole.overwritten = self._written_by_subgraphs(args)
+        is_unrollable = op.row.foreach and not any(isinstance(arg, Ref) for arg in args[2:])
         self.fragment.nodes += self._unroll(whole) if self._unrolls and is_unrollable else [whole]
+
+    def _written_by_subgraphs(self, args: Any) -> tuple[int, ...]:
+        """A subgraph's inputs are the last of its op's arguments."""
+        leaves, positions = list(flatten(args)), set()
+        for leaf in leaves:
+            body = self.fragment.constants.get(leaf.id) if isinstance(leaf, Ref) else None
+            if isinstance(body, Fragment):
+                written = {ref.id for node in body.nodes for ref in node.written()}
+                positions |= {
+                    i for i, id in enumerate(body.inputs, len(leaves) - len(body.inputs)) if id in written
+                }
+        return tuple(sorted(positions))
 
     def _unroll(self, whole: Node) -> list[Node]:
         parts = [

@@ -10,9 +10,8 @@ from torch._inductor.scheduler import NopKernelSchedulerNode, OutputNode
 from torch._inductor.utils import sympy_index_symbol
 
 from assay.adapter.fx_graphs import Converter, Snapshot
-from assay.audit.kernel_plan import KernelGraph, KernelPlan, Launch, Step
-
-PROBE = "assay_probe"
+from assay.adapter.kernel_plan import KernelGraph, KernelPlan, Launch, Step
+from assay.adapter.wrappers import PROBE
 
 
 def _buffer_under(value: Any) -> tuple[Any, bool]:
@@ -80,6 +79,8 @@ class ProbeWriter:
         graph = KernelGraph(self._converter.fragment, self._converter.new_id(), self._converter.input_dtypes)
         for node, values in self._values.items():
             id = ids[node]
+            if id in graph.left_by_subgraph:
+                continue
             if id in graph.settled and node.op == "placeholder":
                 self._owners[str(node.target)] = (graph.settled[id], None)
             elif id in graph.settled and self._is_unowned(values[-1]):
@@ -96,11 +97,7 @@ class ProbeWriter:
 
     def _own_values(self, graph: KernelGraph, node: fx.Node, values: list[Any]) -> None:
         id = self._converter.ids[node]
-        if (
-            id in graph.nodes
-            and graph.nodes[id].op.name == "convolution"
-            and graph.nodes[id].args[2] is not None
-        ):
+        if id in graph.nodes and graph.nodes[id].op.row.adds_bias and graph.nodes[id].args[2] is not None:
             # Off the CPU, the library convolves and a later kernel adds the bias.
             calls = [
                 b for b in self._created.get(node, ()) if isinstance(b, ir.ExternKernel | ir.TemplateBuffer)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import torch
 
+from assay import _native
 from assay.adapter.fx_graphs import Snapshot
-from assay.audit.fragment import Fragment, Node, Ref, pick, run_node
+from assay.ir.fragment import Fragment, Node, Ref, pick, run_node
 
 
 class Stage(NamedTuple):
@@ -17,7 +18,7 @@ class Stage(NamedTuple):
 
 
 DYNAMO, PRE_GRAD, AOT, JOINT, PARTITION, POST_GRAD, FINAL = range(7)
-FINDING_STAGES = {DYNAMO: "dynamo", AOT: "aot"}  # the rest are graph passes
+FINDING_STAGES = {DYNAMO: _native.Stage.DYNAMO, AOT: _native.Stage.AOT}  # the rest are graph passes
 PHASE_NAMES = {
     PRE_GRAD: "pre-grad passes",
     JOINT: "joint passes",
@@ -83,7 +84,7 @@ class JointHistory(History):
 
 
 def _is_copy_into(node: Node, inputs: dict[int, Any]) -> bool:
-    return node.op.name == "copy_" and isinstance(node.args[0], Ref) and node.args[0].id in inputs
+    return node.op.row.copies_into and isinstance(node.args[0], Ref) and node.args[0].id in inputs
 
 
 def _stand_ins(forward: Snapshot, first: int) -> list[Any]:
@@ -93,4 +94,4 @@ def _stand_ins(forward: Snapshot, first: int) -> list[Any]:
 
 
 def is_runnable(fragment: Fragment) -> bool:
-    return not any(node.op.is_lowering or node.op.name.startswith("triton_kernel") for node in fragment.nodes)
+    return not any(node.op.is_lowering for node in fragment.nodes)

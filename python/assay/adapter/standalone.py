@@ -19,10 +19,12 @@ from torch._inductor.virtualized import V
 from torch.fx.graph import magic_methods
 from torch.fx.node import _get_qualified_name
 
-from assay.adapter.compiler import _inductor_options
-from assay.adapter.fx_graphs import Snapshot, _place_of
+from assay._native import Settings
+from assay.adapter.fx_graphs import Snapshot, place_of
 from assay.adapter.ops import op_of
-from assay.audit.fragment import Fragment, Node, Ref, flatten
+from assay.adapter.options import inductor_options
+from assay.ir.fragment import Fragment, Node, Ref
+from assay.ir.trees import flatten
 
 _PUBLIC_HOMES = (torch, torch.nn.functional, torch.special, torch.linalg, torch.fft, operator, math)
 
@@ -55,7 +57,7 @@ def fragment_of(module: fx.GraphModule) -> Fragment:
         else:
             find: Any = {"call_method": _method, "call_module": module.get_submodule}.get(node.op)
             op = op_of(find(node.target) if find else node.target)
-            fragment.nodes.append(Node(id, op, args, dict(kwargs), (), place=_place_of(node)))
+            fragment.nodes.append(Node(id, op, args, dict(kwargs), (), place=place_of(node)))
     return fragment
 
 
@@ -68,7 +70,7 @@ def call_text(function: Callable[..., Any], arguments: list[str]) -> str:
         return magic_methods[op.name].format(*(f"({text})" if text[0] == "-" else text for text in arguments))
     short = op.name.removeprefix("special_").removeprefix("linalg_").removeprefix("fft_")
     names = (f"{home.__name__}.{short}" for home in _PUBLIC_HOMES if vars(home).get(short) is function)
-    name = f"torch.ops.{function}" if op.is_aten else next(names, None) or _get_qualified_name(function)
+    name = f"torch.ops.{function}" if op.is_dispatched else next(names, None) or _get_qualified_name(function)
     if op.is_higher_order or not (
         name.startswith(("torch.", "math.", "operator.")) or function is builtins.getattr
     ):
@@ -76,13 +78,13 @@ def call_text(function: Callable[..., Any], arguments: list[str]) -> str:
     return f"{name}({', '.join(arguments)})"
 
 
-def compile_arguments(settings: dict[str, Any], draws: bool) -> dict[str, Any]:
+def compile_arguments(settings: Settings, draws: bool) -> dict[str, Any]:
     """For `torch.compile`, as near to the run's as a piece of its program allows."""
-    arguments: dict[str, Any] = {"backend": settings["backend"]}
-    if settings["dynamic"]:
+    arguments: dict[str, Any] = {"backend": settings.backend}
+    if settings.dynamic:
         arguments["dynamic"] = True
-    if settings["backend"] == "inductor":
-        options = _inductor_options(settings)
+    if settings.backend == "inductor":
+        options = inductor_options(settings)
         if not draws:
             del options["fallback_random"]
         if changed := {
@@ -133,12 +135,13 @@ class BufferPoison:
         self.was_used = False  # in the latest `applied`
         self._is_applied = False
         if hasattr(home, name):
-            self._plain, self._poisoned = getattr(home, name), eval(poisoned)
+            self._plain = getattr(home, name)
             setattr(home, name, self._allocate)  # a wrapper looks it up once, when it is loaded
 
     def _allocate(self, *layout: Any) -> Any:
         self.was_used |= self._is_applied
-        return (self._poisoned if self._is_applied else self._plain)(*layout)
+        buffer = self._plain(*layout)
+        return buffer.fill_(torch.nan if buffer.is_floating_point() else -1) if self._is_applied else buffer
 
     @contextmanager
     def applied(self) -> Iterator[None]:

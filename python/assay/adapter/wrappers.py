@@ -1,23 +1,20 @@
-"""What a generated wrapper calls back into. Its source names its plan, so a cached one has probes too."""
+"""What a generated wrapper calls back into."""
 
-import os
-import pickle
+import itertools
 import re
-import traceback
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from assay.adapter.probes import PROBE
+from assay.adapter.kernel_plan import KernelPlan
 from assay.adapter.stages import History, JointHistory
-from assay.audit.fragment import Fragment
-from assay.audit.kernel_plan import KernelPlan
-from assay.audit.tensors import poison
-from assay.errors import StartOver
+from assay.ir.fragment import Fragment
+from assay.ir.gap import Gap
+from assay.ir.tensors import poison
 
+PROBE = "assay_probe"
 BoxedCall = Callable[[list[Any]], Any]
 
 
@@ -27,9 +24,9 @@ class Lowered:
 
     backward: bool
     final: Fragment
-    plan: KernelPlan | None
-    why_no_plan: str = ""
-    # Earlier forms of the graph. They exist only if it was compiled in this process.
+    plan: KernelPlan | None = None
+    why_no_plan: Gap | None = None
+    # Earlier forms of the graph.
     history: History | None = None
     joint: JointHistory | None = None
     source_file: str = field(default="", compare=False)
@@ -45,9 +42,14 @@ class Lowered:
 Listener = Callable[[Lowered, BoxedCall, list[Any]], Any]
 
 
+def unprobed(lowered: Lowered, call: BoxedCall, args: list[Any]) -> Any:
+    return call(args)
+
+
 @dataclass
 class _Switchboard:
-    fresh: dict[str, Lowered] = field(default_factory=dict)
+    fresh: dict[int, Lowered] = field(default_factory=dict)
+    numbers: Iterator[int] = field(default_factory=itertools.count)
     listener: Listener | None = None
     probe: Callable[..., None] | None = None
 
@@ -75,32 +77,15 @@ def probing(probe: Callable[..., None]) -> Any:
     return _connecting("probe", probe)
 
 
-def plan_folder() -> Path | None:
-    """Only a cache that belongs to one stack and to Assay alone may be used."""
-    cache = os.environ.get("ASSAY_CACHE_DIR")
-    return Path(cache, "plans") if cache else None
+def enrol(lowered: Lowered) -> str:
+    """The lines that connect a wrapper to its graph."""
+    number = next(_switchboard.numbers)
+    _switchboard.fresh[number] = lowered
+    return f"\nfrom {__name__} import connect\ncall = connect(globals(), {number})\n"
 
 
-def enrol(lowered: Lowered, keep: bool) -> str:
-    """The line that connects a wrapper to its plan."""
-    name = uuid.uuid4().hex
-    _switchboard.fresh[name] = lowered
-    folder = plan_folder()
-    if keep and folder:
-        try:
-            saved = pickle.dumps((lowered.backward, lowered.final, lowered.plan, lowered.why_no_plan))
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(saved)
-        except (OSError, pickle.PicklingError, TypeError, AttributeError, RuntimeError):
-            traceback.print_exc()  # a later run finds no plan, and compiles afresh
-    return f"\nfrom {__name__} import connect\ncall = connect(globals(), {name!r})\n"
-
-
-def connect(namespace: dict[str, Any], name: str) -> BoxedCall:
-    lowered = _switchboard.fresh.pop(name, None)
-    folder = plan_folder()
-    if lowered is None and folder and (folder / name).exists():
-        lowered = Lowered(*pickle.loads((folder / name).read_bytes()))
+def connect(namespace: dict[str, Any], number: int) -> BoxedCall:
+    lowered = _switchboard.fresh.pop(number)
     call: BoxedCall = namespace["call"]
 
     def probe(*shown: Any) -> None:
@@ -111,8 +96,6 @@ def connect(namespace: dict[str, Any], name: str) -> BoxedCall:
         return lambda *args: poison(allocate(*args)) if _switchboard.probe else allocate(*args)
 
     def entry(args: list[Any]) -> Any:
-        if lowered is None:
-            raise StartOver
         lowered.source_file = namespace["__file__"]
         return _switchboard.listener(lowered, call, args) if _switchboard.listener else call(args)
 

@@ -1,18 +1,25 @@
-"""A claim is "these inputs gave these results through this fragment". Every local check judges claims."""
+"""A claim is "these inputs gave these results through this fragment". The Ops and Kernels checks judge claims."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import operator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
 from assay import _native
-from assay.audit.lane import Evaluation, Runner
-from assay.audit.oracle import Oracle, Scores, is_inexact, is_narrow
-from assay.audit.references import NoReference
-from assay.audit.tensors import copy_of
-from assay.audit.trial import Defendant, hold_trial, severity
-from assay.errors import tolerate
+from assay._native import Criteria, Lane, Outcome, Scope, Verdict
+from assay.audit import judge
+from assay.audit.judge import Assessment, Pair, Screening
+from assay.audit.lanes.evaluation import Evaluation
+from assay.audit.lanes.rounded_steps import in_rounded_steps
+from assay.audit.lanes.runner import EXACT, Runner
+from assay.audit.oracle import Oracle, Scores
+from assay.ir.dtypes import is_inexact, is_narrow
+from assay.ir.fragment import Node
+from assay.ir.gap import CannotJudge, Reason, gap_from
+from assay.ir.op import Role
+from assay.ir.tensors import copy_of, without_unset
 
 # Claims wait for their scores in batches, holding this share of the device's allocated memory at most.
 _WAITING_SHARE = 1 / 4
@@ -20,142 +27,160 @@ _WAITING_MINIMUM = 2**26
 
 
 @dataclass
-class Ruling:
-    verdict: _native.Verdict | None = None  # of the worst result; None when there was no reference
-    why_unchecked: str = "rounding leaves it undetermined"
-    # Only after a trial: the worst result.
-    result: int = 0
-    defendant: Defendant | None = None
-
-    @property
-    def outcome(self) -> str:
-        return self.verdict.outcome if self.verdict else "unchecked"
-
-
-def _unset_like(observed: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
-    """Memory that the program never sets may hold anything. The lane has NaN there."""
-    return (
-        observed.masked_fill(exact.isnan().to(observed.device), torch.nan)
-        if exact.is_floating_point()
-        else observed
-    )
-
-
-def _unchecked(error: Exception) -> Ruling:
-    return Ruling(
-        why_unchecked=str(error) if isinstance(error, NoReference) else f"the audit failed: {tolerate(error)}"
-    )
-
-
-@dataclass
 class Claim:
     evaluation: Evaluation
-    observed: list[torch.Tensor | None]  # one for each output of the fragment; None is not judged
-    scope: _native.Scope
+    observed: list[torch.Tensor]  # one for each output of the fragment
+    scope: Scope
     second_opinion: bool = False
+    right_dtype: torch.dtype | None = None  # of the first result, where that is known
+    blamed: int = field(init=False, default=0)  # once it is judged, its worst result
     _model: _native.OpModel = field(init=False, default_factory=_native.OpModel)
 
-    def charge(self, oracle: Oracle) -> _native.Charge:
+    @property
+    def _computing(self) -> list[Node]:
+        return [node for node in self.evaluation.fragment.nodes if node.computes]
+
+    @property
+    def what(self) -> str:
+        nodes = self._computing
+        return nodes[0].label if len(nodes) == 1 else "a fused kernel"
+
+    @property
+    def shapes_vary(self) -> bool:
+        return len(self._computing) > 1 and any(node.op.shapes_by_value for node in self._computing)
+
+    @property
+    def must_be_steady(self) -> bool:
+        # Of several writes to one element, any may be the last.
+        return not any(node.op.row.overwrites_first or node.op.is_composed for node in self._computing)
+
+    def criteria(self, oracle: Oracle) -> Criteria:
         dtypes = [dtype for node in self.evaluation.fragment.nodes for dtype in node.dtypes]
-        dtypes += [
-            value.dtype
-            for value in (*self.evaluation.inputs, *self.observed)
-            if isinstance(value, torch.Tensor)
-        ]
-        has_precedent = self._kind() in oracle.imprecise
-        return oracle.charge(self.scope, self._model, any(map(is_narrow, dtypes)), has_precedent)
+        dtypes += [x.dtype for x in (*self.evaluation.inputs, *self.observed) if isinstance(x, torch.Tensor)]
+        was_imprecise = self._kind() in oracle.imprecise
+        return oracle.criteria(self.scope, self._model, any(map(is_narrow, dtypes)), was_imprecise)
 
     def _kind(self) -> tuple[Any, ...]:
-        return tuple((node.op, node.dtypes) for node in self.evaluation.fragment.nodes if node.computes)
+        return tuple((node.op, node.dtypes) for node in self._computing)
 
-    def _comparable(self, oracle: Oracle) -> list[tuple[int, torch.Tensor, torch.Tensor]]:
-        exact = self.evaluation.run(Runner(oracle, second_opinion=self.second_opinion))
+    def _sources(self) -> list[tuple[Node | None, int]]:
+        """For each output, the node that gave it and which of that node's results it is."""
+        nodes = {node.id: node for node in self.evaluation.fragment.nodes}
+        outs = {
+            node.kwargs[name].id: (node, i)
+            for node in nodes.values()
+            for i, name in enumerate(node.op.outs)
+            if name in node.kwargs and not isinstance(node.kwargs[name], list | tuple | None)
+        }
+        sources = []
+        for ref in self.evaluation.fragment.outputs:
+            node, item = outs.get(ref.id) or (nodes.get(ref.id), ref.item or 0)
+            if node and node.op.target is operator.getitem:
+                whole, item = node.args
+                node = nodes.get(whole.id)
+            sources.append((node, item))
+        return sources
+
+    def _run(self, oracle: Oracle, lane: Lane) -> list[Any]:
+        chosen = {}
+        if any(node.op.row.chosen >= 0 or node.op.role is Role.DRAWS for node in self._computing):
+            outputs = zip(self._sources(), self.observed, strict=True)
+            chosen = {node.id: x for (node, item), x in outputs if node and item == node.op.row.chosen}
+            if self._computing[-1].op.role is Role.DRAWS:
+                chosen[self._computing[-1].id] = self.observed[0]
+        is_library = self.scope is Scope.LIBRARY_OP
+        runner = Runner(oracle, lane, second_opinion=self.second_opinion, independent=is_library)
+        return self.evaluation.run(runner, chosen=chosen)
+
+    def in_lane(self, oracle: Oracle, lane: Lane, keys: Sequence[int]) -> list[torch.Tensor | None]:
+        values = self._run(oracle, lane)
+        return [values[i] for i in keys]
+
+    def pairs(self, oracle: Oracle, only: Collection[int] | None = None) -> Iterator[tuple[int, Pair]]:
+        values = self._run(oracle, EXACT)
         self._model = self.evaluation.model()
-        pairs = [
-            (i, observed, value)
-            for i, (observed, value) in enumerate(zip(self.observed, exact, strict=True))
-            if observed is not None and isinstance(value, torch.Tensor) and observed.shape == value.shape
-            if value.dtype == observed.dtype
-            or (is_inexact(observed.dtype) and value.dtype.to_real() == torch.float64)
-        ]
-        if not pairs:
-            raise NoReference("none of its results has an fp64 value")
-        if any(node.op.is_allocator for node in self.evaluation.fragment.nodes):
-            return [(i, _unset_like(observed, value), value) for i, observed, value in pairs]
-        return pairs
+        judged = [i for i, value in enumerate(values) if self._is_defined(i, value)]
+        if not judged:
+            raise CannotJudge(Reason.NO_REFERENCE, self.what, "none of its results has an fp64 value")
+        leaves_unset = any(node.op.row.leaves_unset for node in self.evaluation.fragment.nodes)
+        for i in judged if only is None else sorted(only):
+            observed, exact = self.observed[i], values[i]
+            pair = Pair(observed, exact, oracle.allowance(self._model, self._rounded_to(i)))
+            if i == 0 and self.right_dtype:
+                pair.dtypes = observed.dtype, self.right_dtype
+            if leaves_unset and not pair.misfit():
+                pair.observed = without_unset(observed, exact)
+            yield i, pair
 
-    def screen(self, oracle: Oracle, scores: Scores) -> slice:
-        """Adds a row to `scores` for each result, and says which."""
-        pairs = self._comparable(oracle)
-        first = len(scores)
-        for _, observed, exact in pairs:
-            scores.add(oracle.allowance(self._model, observed.dtype), observed, exact)
-        return slice(first, len(scores))
+    def _is_defined(self, i: int, value: Any) -> bool:
+        if not isinstance(value, torch.Tensor):
+            return False
+        # What an op saves for its backward is empty on some devices.
+        is_absent = value.shape != self.observed[i].shape and not value.numel() * self.observed[i].numel()
+        return not (is_absent and self._sources()[i][1] > 0)
 
-    def rule(self, oracle: Oracle, rows: Sequence[list[float]]) -> Ruling:
-        charge = self.charge(oracle)
-        verdicts = [charge.screen(row) for row in rows]
-        if all(verdict.outcome != "wrong" for verdict in verdicts):
-            return Ruling(max(verdicts, key=severity))
+    def _rounded_to(self, i: int) -> torch.dtype:
+        """An op may round its result to its operands' dtype, and store it in a wider one."""
+        dtype, nodes = self.observed[i].dtype, self._computing
+        declared = nodes[0].dtypes[0] if len(nodes) == 1 and nodes[0].op.outs and nodes[0].dtypes else None
+        return declared if declared and is_narrow(declared) and is_inexact(dtype) else dtype
+
+    def judge(self, oracle: Oracle) -> Assessment:
         try:
-            pairs = self._comparable(oracle)
-            suspects = [
-                pair for pair, verdict in zip(pairs, verdicts, strict=True) if verdict.outcome == "wrong"
-            ]
-            defendants = [
-                Defendant(
-                    observed, exact, oracle.allowance(self._model, observed.dtype), oracle.new_spread(exact)
-                )
-                for _, observed, exact in suspects
-            ]
-
-            def run_lane(lane: _native.Lane) -> list[torch.Tensor | None]:
-                values = self.evaluation.run(Runner(oracle, lane, second_opinion=self.second_opinion))
-                return [values[i] for i, _, _ in suspects]
-
-            verdicts = hold_trial(oracle, charge, defendants, run_lane)
+            screened = judge.screen(oracle, self)
         except Exception as error:
-            return _unchecked(error)
+            return Assessment(gap=gap_from(error, self.what))
+        return self.confirm(oracle, screened)
+
+    def confirm(self, oracle: Oracle, screened: dict[int, Verdict]) -> Assessment:
+        """That of the worst result."""
+        assessments = judge.confirm(oracle, self, screened)
         fragment = self.evaluation.fragment
 
         def blame(i: int) -> tuple[float, ...]:
             """Of equally graded results, the one computed through the fewest ops locates the fault best."""
-            grade, score = severity(verdicts[i])
-            return grade, -len(fragment.behind(fragment.outputs[suspects[i][0]])), score
+            grade, score = assessments[i].severity
+            return grade, -len(fragment.behind(fragment.outputs[i])) if grade else 0, score
 
-        worst = max(range(len(verdicts)), key=blame)
-        if verdicts[worst].outcome == "imprecise":
+        self.blamed = max(assessments, key=blame)
+        worst = assessments[self.blamed]
+        if worst.verdict and worst.is_wrong and self._equals_rounded_steps(oracle, worst):
+            worst = replace(worst, verdict=_native.in_rounded_steps(worst.verdict))
+        if worst.verdict and worst.verdict.outcome is Outcome.IMPRECISE:
             oracle.imprecise.add(self._kind())
-        return Ruling(verdicts[worst], result=suspects[worst][0], defendant=defendants[worst])
+        return worst
 
-    def judge(self, oracle: Oracle) -> Ruling:
-        scores = Scores(oracle)
-        try:
-            self.screen(oracle, scores)
-        except Exception as error:
-            return _unchecked(error)
-        return self.rule(oracle, scores.read())
+    def _equals_rounded_steps(self, oracle: Oracle, wrong: Assessment) -> bool:
+        """Where many elements are alike they round alike, and a formula's rounded steps then lean one way."""
+        if self.scope is not Scope.LIBRARY_OP or self.blamed or not wrong.pair or wrong.pair.misfit():
+            return False
+        stepped = in_rounded_steps(oracle, self.evaluation)
+        pair = replace(wrong.pair, exact=stepped, spread=None)
+        return stepped is not None and pair.screen(oracle, self.criteria(oracle)).outcome is Outcome.SOUND
 
 
-class Docket:
-    """Screens claims as they come and rules on them in batches, so that the host seldom waits for the GPU."""
+Settle = Callable[[Claim, Assessment], None]
+
+
+class Batch:
+    """Screens claims as they come and confirms them together, so that the host seldom waits for the GPU."""
 
     def __init__(self, oracle: Oracle) -> None:
         self._oracle = oracle
         self._scores = Scores(oracle)
-        self._waiting: list[tuple[Claim, slice, Callable[[Claim, Ruling], None]]] = []
+        self._waiting: list[tuple[Claim, Screening[int], Settle]] = []
         self._holders: dict[torch.UntypedStorage, list[tuple[list[Any], int]]] = {}
         self._held_bytes = 0
         self._budget = _WAITING_MINIMUM
 
-    def submit(self, claim: Claim, settle: Callable[[Claim, Ruling], None]) -> None:
+    def submit(self, claim: Claim, settle: Settle) -> None:
         if self._oracle.on_cpu:
             settle(claim, claim.judge(self._oracle))
             return
         try:
-            self._waiting.append((claim, claim.screen(self._oracle, self._scores), settle))
+            self._waiting.append((claim, Screening(self._oracle, claim, self._scores), settle))
         except Exception as error:
-            settle(claim, _unchecked(error))
+            settle(claim, Assessment(gap=gap_from(error, claim.what)))
             return
         for values in (claim.evaluation.inputs, claim.observed):
             for i, value in enumerate(values):
@@ -175,5 +200,5 @@ class Docket:
     def flush(self) -> None:
         waiting, rows = self._waiting, self._scores.read()
         self._scores, self._waiting, self._holders, self._held_bytes = Scores(self._oracle), [], {}, 0
-        for claim, own_rows, settle in waiting:
-            settle(claim, claim.rule(self._oracle, rows[own_rows]))
+        for claim, screening, settle in waiting:
+            settle(claim, claim.confirm(self._oracle, screening.verdicts(rows)))

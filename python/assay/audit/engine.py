@@ -2,85 +2,138 @@
 
 import traceback
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 
-import torch
-
-from assay.adapter.compiler import Compiler
+from assay._native import CaseRequest, CaseResult, Side
+from assay.adapter.compiler import Compiler, Patches
 from assay.adapter.numerics import numerics_for
-from assay.audit.casebook import Casebook
+from assay.adapter.private_names import FOR_COMPILING, FOR_WATCHING, missing_among
 from assay.audit.optimizer_step import OptimizerStep
 from assay.audit.oracle import Oracle
+from assay.audit.record import Record
 from assay.audit.step import Step
 from assay.audit.step_audit import StepAudit
-from assay.errors import BadRequest, CaseFailure, StartOver, describe, is_out_of_memory
+from assay.errors import BadRequest, CaseFailure, describe, is_full_disk, is_out_of_memory
+from assay.ir.gap import CannotJudge, Gap, Reason, gap_from
 from assay.subject import Subject
 
 
 def audit(
-    subject: Subject, request: dict[str, Any], on_phase: Callable[[str], None] = lambda phase: None
-) -> dict[str, Any]:
-    """Takes a `CaseRequest` and gives a `CaseResult`, as the native side defines them."""
-    with suppress(StartOver):
-        return _audit(subject, request, on_phase, use_caches=True)
-    return _audit(subject, request, on_phase, use_caches=False)
+    subject: Subject, request: CaseRequest, on_phase: Callable[[str], None] = lambda phase: None
+) -> CaseResult:
+    """A failure of compiled code counts only if it is there with fewer of Assay's patches too."""
+    attempt = _Attempt(subject, request, on_phase, Patches.ALL)
+    attempt.run()
+    if fewer := attempt.patches_to_blame():
+        attempt = _Attempt(subject, request, on_phase, fewer)
+        attempt.run()
+        attempt.record.note(
+            "It was audited again with fewer of Assay's patches, which had changed the compilation."
+        )
+    return attempt.record.conclude()
 
 
-def _audit(
-    subject: Subject, request: dict[str, Any], on_phase: Callable[[str], None], use_caches: bool
-) -> dict[str, Any]:
-    key, settings = request["key"], request["settings"]
-    book = Casebook(request["evidence_dir"], settings["checks"], on_phase)
-    oracle = Oracle(torch.device(key["device"]), on_cpu=settings["oracle"] == "cpu", tf32=settings["tf32"])
-    compiler = Compiler(settings, use_caches=use_caches) if set(settings["checks"]) != {"ops"} else None
-    # A file's inputs get gradients too, so that a program with no parameters has a backward pass.
-    wants_inputs = key["mode"] == "training" and key["suite"] == "file" and settings["loss"] != "upstream"
-    try:
-        with ExitStack() as stack:
-            stack.enter_context(numerics_for(torch.device(key["device"]), settings))
-            if compiler:
-                stack.enter_context(compiler.installed())
-            _audit_steps(oracle, book, compiler, Step(subject, key, settings, settings["seed"], wants_inputs))
-    except CaseFailure as failure:
-        book.result |= {"status": failure.status, "error": str(failure)}
-    except (BadRequest, StartOver):
-        raise
-    except Exception as error:
-        traceback.print_exc()
-        book.result |= {
-            "status": "OOM" if is_out_of_memory(error) else "inconclusive",
-            "error": describe(error),
-        }
-    book.notes[:0] = subject.notes
-    book.result |= {"key": key, "weights": subject.weights, "batch_size": subject.batch_size}
-    book.result["counters"] = compiler.counters() if compiler else {}
-    return book.conclude()
+class _Attempt:
+    def __init__(
+        self, subject: Subject, request: CaseRequest, on_phase: Callable[[str], None], patches: Patches
+    ) -> None:
+        self._settings = request.settings
+        self._patches = patches
+        self._whole = Step.of(subject, request)
+        self._oracle = Oracle(
+            self._whole.device, on_cpu=self._settings.oracle == "cpu", tf32=self._settings.tf32
+        )
+        self._compiler: Compiler | None = None
+        self._compiled_steps: list[StepAudit] = []
+        self.record = Record(request, on_phase)
 
-
-def _audit_steps(oracle: Oracle, book: Casebook, compiler: Compiler | None, whole: Step) -> None:
-    settings = whole.settings
-    optimizes = whole.is_training and settings["optimizer"]
-    step = replace(whole, settings=settings | {"optimizer": "", "iterations": 1}) if optimizes else whole
-    follows_upstream = optimizes and settings["loss"] == "upstream"
-    for seed in range(settings["seed"], settings["seed"] + settings["seeds"]):
-        book.seed = oracle.seed = seed
-        model = StepAudit(oracle, book, compiler, replace(step, seed=seed))
-        model.run(applies_rule=not follows_upstream)
-        step = model.step
-        if optimizes:
-            # Like upstream, this leaves SGD's one op uncompiled.
-            optimizer = OptimizerStep.after(step, settings)
-            StepAudit(oracle, book, compiler if settings["optimizer"] == "adam" else None, optimizer).run(
-                applies_rule=not follows_upstream
-            )
-        if follows_upstream:
-            StepAudit(oracle, book, compiler, replace(whole, seed=seed)).apply_rule_only()
-    if settings["dynamic"]:
+    def run(self) -> None:
+        record, result, subject = self.record, self.record.result, self._whole.subject
+        compiles = record.checks != ["ops"]
         try:
-            StepAudit(oracle, book, compiler, replace(step, resized=True)).run(applies_rule=True)
+            if missing := missing_among(FOR_WATCHING + FOR_COMPILING * compiles):
+                raise CannotJudge(Reason.HOOK_MISSING, "the program", f"it has no {', '.join(missing)}")
+            self._compiler = Compiler(self._settings, self._patches) if compiles else None
+            with ExitStack() as stack:
+                stack.enter_context(numerics_for(self._whole.device, self._settings))
+                if self._compiler:
+                    stack.enter_context(self._compiler.installed())
+                self._audit_steps()
         except CaseFailure as failure:
-            if failure.status != "eager_fail_to_run":
-                raise
-            book.unchecked("program", "a second batch size", f"the model does not take one: {failure}")
+            result.status, result.error = failure.status, str(failure)
+        except BadRequest:
+            raise
+        except Exception as error:
+            if is_out_of_memory(error) or is_full_disk(error):
+                traceback.print_exc()
+                result.status, result.error = (
+                    "OOM" if is_out_of_memory(error) else "infra_error",
+                    describe(error),
+                )
+            else:
+                record.unchecked(gap_from(error, "the rest of the case"), record.checks[0])
+        result.notes = [*subject.notes, *result.notes]
+        result.weights, result.batch_size = subject.weights, subject.batch_size
+        record.count(self._compiler.counters() if self._compiler else {})
+
+    def _audit_of(self, step: Step, *, compiles: bool = True, applies_rule: bool = True) -> StepAudit:
+        compiler = self._compiler if compiles else None
+        rule = self._settings.upstream_rule if applies_rule else None
+        audit = StepAudit(self._oracle, self.record, compiler, step, rule)
+        self._compiled_steps += [audit] * (compiler is not None and step.seed == self._whole.seed)
+        return audit
+
+    def _audit_steps(self) -> None:
+        whole = self._whole
+        step = replace(whole, optimizer="", iterations=1) if whole.optimizer else whole
+        follows_upstream = bool(whole.optimizer) and whole.loss_scale is not None
+        for seed in range(whole.seed, whole.seed + self._settings.seeds):
+            self.record.seed = self._oracle.seed = seed
+            model = self._audit_of(replace(step, seed=seed), applies_rule=not follows_upstream)
+            model.run()
+            step = model.step
+            if whole.optimizer:
+                # Like upstream, this leaves SGD's one op uncompiled.
+                optimizer = OptimizerStep.after(step, whole)
+                self._audit_of(
+                    optimizer, compiles=whole.optimizer == "adam", applies_rule=not follows_upstream
+                ).run()
+            if follows_upstream:
+                self._audit_of(replace(whole, seed=seed)).apply_rule_only()
+        if self._settings.dynamic:
+            try:
+                self._audit_of(replace(step, resized=True)).run()
+            except CaseFailure as failure:
+                if failure.status != "eager_fail_to_run":
+                    raise
+                gap = Gap(Reason.FIXED_BATCH, "a second batch size", str(failure))
+                self.record.unchecked(gap, self.record.checks[-1])
+
+    def patches_to_blame(self) -> Patches | None:
+        """The patches with which to audit again, if Assay's own may be behind a failure."""
+        if self._compiler is None:
+            return None
+        if self.record.result.status == "fail_to_run":
+            return None if self._code_with(Patches.NONE) is None else Patches.NONE
+        if not self.record.wrong_so_far(Side.COMPILED):
+            return None
+        # The same code has the same faults, even those that show only now and then.
+        code = self._code_with(Patches.NO_SHORTCUTS)
+        return None if code is None or code <= self._compiler.code() else Patches.NO_SHORTCUTS
+
+    def _code_with(self, patches: Patches) -> set[str] | None:
+        """Compiles and runs every step again. None if that fails."""
+        compiler = Compiler(self._settings, patches)
+        try:
+            with (
+                self.record.phase("compile"),
+                numerics_for(self._whole.device, self._settings),
+                compiler.installed(),
+            ):
+                for audit in self._compiled_steps:
+                    audit.step.run(audit.step.prepare(), compiler)
+        except Exception:
+            traceback.print_exc()
+            return None
+        return compiler.code()

@@ -11,12 +11,13 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 
-from assay.adapter.fx_graphs import lay_out
 from assay.adapter.ops import op_named, op_of
 from assay.audit.claim import Claim
-from assay.audit.fragment import Fragment, Node, Place, Ref, run_node, substitute
-from assay.audit.lane import Evaluation
-from assay.audit.tensors import WIDEST_VECTOR, span_of
+from assay.audit.lanes.evaluation import Evaluation
+from assay.ir.fragment import Fragment, Node, Place, Ref, run_node
+from assay.ir.op import Role
+from assay.ir.tensors import WIDEST_VECTOR, lay_out, span_of
+from assay.ir.trees import substitute
 
 _MAX_INPUT_BYTES = 2**29
 _FUNCTIONS = {function.__name__: function for function in (operator.getitem, lay_out)}
@@ -87,7 +88,7 @@ def _concrete(evaluation: Evaluation) -> tuple[Fragment, list[torch.Tensor]]:
     known = {id: value for id, value in given.items() if id not in tensors}
     nodes = []
     for node in fragment.nodes:
-        is_size = node.op.name.startswith("sym_") or not (node.op.is_aten or any(node.dtypes))
+        is_size = node.op.role is Role.MEASURES or not (node.op.is_dispatched or any(node.dtypes))
         if is_size and all(read in known or read in tensors for read in node.reads()):
             known[node.id] = run_node(node, known | tensors)
             continue
@@ -162,7 +163,7 @@ def _save_ops(
             for i, (id, x) in enumerate(zip(fragment.inputs, inputs, strict=True))
         ],
         "nodes": [
-            {"op": str(node.op.target) if node.op.is_aten else node.op.name}
+            {"op": str(node.op.target) if node.op.is_dispatched else node.op.name}
             | {
                 name: getattr(node, name)
                 for name in ("id", "args", "kwargs", "dtypes", "origin", "place", "draws")
@@ -179,11 +180,6 @@ def _save_ops(
 
 def _load_inputs(entries: list[dict[str, Any]], file: Path) -> list[torch.Tensor]:
     spans = load_file(file)
-    for entry in entries:
-        if "storage" not in entry:  # older evidence has a span for each input, from its first element
-            name = entry["storage"] = str(entry["id"])
-            entry["offset"] = entry["alignment"] % WIDEST_VECTOR // spans[name].element_size()
-            spans[name] = torch.cat([spans[name].new_zeros(entry["offset"]), spans[name]])
     devices = {entry["storage"]: entry["device"] for entry in entries}
     storages = {name: spans[name].to(device, copy=True) for name, device in devices.items()}
     return [storages[e["storage"]].as_strided(e["shape"], e["strides"], e["offset"]) for e in entries]

@@ -8,7 +8,7 @@ import torch
 
 from assay.adapter.fx_graphs import is_library_file
 from assay.adapter.ops import latest_autograd_node, running_autograd_node
-from assay.audit.fragment import Node, Place
+from assay.ir.fragment import Node, Place
 
 
 class Locator:

@@ -1,60 +1,35 @@
 """Where lanes live, and the native kernels applied to PyTorch tensors."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import torch
 from torch.utils.dlpack import to_dlpack
 
 from assay import _native
-from assay.adapter.ops import Op, cuda_stream
+from assay.adapter.ops import cuda_stream
+from assay.ir.dtypes import code_of, is_inexact, wide
+from assay.ir.gap import Gap
+from assay.ir.op import Op
+from assay.ir.tensors import lend
 
 Row = list[float]
 _ROWS_PER_TABLE = 256
-
-
-def dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-@cache
-def code_of(dtype: torch.dtype) -> int:
-    return _native.dtype_code(dtype_name(dtype.to_real() if dtype.is_complex else dtype))
-
-
-def is_inexact(dtype: torch.dtype) -> bool:
-    return dtype.is_floating_point or dtype.is_complex
-
-
-def is_narrow(dtype: torch.dtype | None) -> bool:
-    return dtype is not None and dtype.is_floating_point and dtype.itemsize < 4
-
-
-def wide(dtype: torch.dtype) -> torch.dtype:
-    if dtype.is_complex:
-        return torch.complex128
-    return torch.float64 if dtype.is_floating_point else dtype
-
-
-def lend(tensor: torch.Tensor) -> Any:
-    """The tensor as the native kernels take it."""
-    if tensor.is_complex():
-        tensor = torch.view_as_real(tensor.resolve_conj())
-    return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
 
 
 class Oracle:
     def __init__(
         self, device: torch.device, *, on_cpu: bool = False, tf32: bool = False, seed: int = 0
     ) -> None:
+        self.device = device
         # Many accelerators lack fp64, and a young backend must not be its own reference.
         self.on_cpu = on_cpu or device.type != "cuda" or not _native.built_with_cuda()
         self.hardware = _native.Hardware(tensor_cores=device.type != "cpu", tf32=tf32)
         self.threads = torch.get_num_threads()
         self.seed = seed
-        # Ops whose own fp64 kernel was found wrong, and so cannot be the reference.
-        self.distrusted: set[Op] = set()
+        # Ops whose own kernel was found wrong, and so cannot be the reference: on whole numbers, or in fp64.
+        self.distrusted: set[tuple[Op, bool]] = set()
+        self.opaque: dict[Op, Gap] = {}  # ops that turned out to have no reference
         self.seconded: set[Any] = set()  # the signatures of calls that have had a second opinion
         self.imprecise: set[Any] = set()  # the kinds of claim that a weaker arithmetic has explained
 
@@ -83,10 +58,10 @@ class Oracle:
     ) -> None:
         lane.widen_spread(lend(value), lend(exact), lend(spread), cuda_stream(exact), self.threads)
 
-    def charge(
-        self, scope: _native.Scope, model: _native.OpModel, narrow: bool, has_precedent: bool = False
-    ) -> _native.Charge:
-        return _native.Charge(scope, model, narrow, self.hardware, self.seed % 2**48, has_precedent)
+    def criteria(
+        self, scope: _native.Scope, model: _native.OpModel, narrow: bool, was_imprecise: bool = False
+    ) -> _native.Criteria:
+        return _native.Criteria(scope, model, narrow, self.hardware, self.seed % 2**48, was_imprecise)
 
     def allowance(self, model: _native.OpModel, dtype: torch.dtype) -> _native.Allowance:
         return _native.own_allowance(model, code_of(dtype), self.hardware)

@@ -1,8 +1,9 @@
 """Turns a request into the program under test. No model library is imported until a model needs it."""
 
 import importlib
-from typing import Any, cast
+from typing import cast
 
+from assay._native import CaseRequest
 from assay.errors import BadRequest
 from assay.models import files, suite_subject
 from assay.models.caller import from_module
@@ -18,17 +19,16 @@ _LIBRARIES = {
 }
 
 
-def load(request: dict[str, Any]) -> Subject:
-    """The subject of a `CaseRequest`."""
-    wanted = Request.parse(request)
+def load(request: CaseRequest) -> Subject:
+    wanted = Request.of(request)
     if wanted.suite == "file":
         return files.load(wanted)
     return suite_subject.load(_suite(wanted.suite).recipe(wanted), wanted)
 
 
-def inputs(request: dict[str, Any], seed: int, batch_size: int) -> Inputs | None:
+def inputs(request: CaseRequest, seed: int, batch_size: int) -> Inputs | None:
     """`(args, kwargs)` at another batch size, or None when the model has only one."""
-    wanted = Request.parse(request)
+    wanted = Request.of(request)
     if wanted.suite == "file":
         return files.inputs(wanted, seed, batch_size)
     recipe = _suite(wanted.suite).recipe(wanted)

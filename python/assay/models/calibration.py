@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from assay.models.placement import Mover, map_tensors
+from assay.ir.copying import Mover, map_tensors
 from assay.models.recipe import Inputs, library
 
 _Statistics = dict[str, torch.Tensor]

@@ -6,7 +6,6 @@ NumPy keeps stable, integer sums, and one correctly rounded multiplication.
 
 import hashlib
 import math
-import random
 from collections.abc import Sequence
 
 import numpy as np
@@ -50,10 +49,3 @@ class Draws:
 
     def _shorts(self, count: int) -> npt.NDArray[np.int16]:
         return self._bits.random_raw((count + 3) // 4).astype("<u8", copy=False).view("<i2")[:count]
-
-
-def seed_libraries(seed: int) -> None:
-    """Seeds the generators that other people's code draws from."""
-    torch.manual_seed(seed)
-    random.seed(seed)
-    np.random.seed(seed % 2**32)

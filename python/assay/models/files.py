@@ -15,8 +15,8 @@ from typing import Any
 
 import torch
 
+from assay.adapter.numerics import seed_libraries
 from assay.errors import BadRequest
-from assay.models.draws import seed_libraries
 from assay.models.losses import mean_of_all
 from assay.models.placement import as_arguments, place_inputs, place_module
 from assay.models.recipe import Inputs, Request, unknown

@@ -13,7 +13,8 @@ from unittest import mock
 import numpy as np
 import torch
 
-from assay.models.draws import Draws, seed_libraries
+from assay.adapter.numerics import seed_libraries
+from assay.models.draws import Draws
 from assay.models.placement import named_tensors
 
 _USUAL_DEVIATION = 0.02

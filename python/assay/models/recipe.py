@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import torch
 
+from assay._native import CaseRequest
 from assay.errors import BadRequest
 from assay.models.draws import Draws
 
@@ -46,9 +47,11 @@ class Request:
     preloads: Iterable[str] = ()
 
     @classmethod
-    def parse(cls, request: dict[str, Any]) -> "Request":
-        given = {**request.get("settings", {}), **request["key"]}
-        return cls(**{field.name: given[field.name] for field in fields(cls) if field.name in given})
+    def of(cls, request: CaseRequest) -> "Request":
+        def value_of(name: str) -> Any:
+            return getattr(request.key if hasattr(request.key, name) else request.settings, name)
+
+        return cls(**{field.name: value_of(field.name) for field in fields(cls)})
 
     @property
     def training(self) -> bool:

@@ -5,9 +5,10 @@ from functools import lru_cache
 import torch
 
 from assay.errors import BadRequest
+from assay.ir.copying import Mover, map_tensors
 from assay.models import calibration, random_weights
 from assay.models.draws import Draws
-from assay.models.placement import Mover, map_tensors, place_inputs, place_module
+from assay.models.placement import named_tensors, place_inputs, place_module
 from assay.models.recipe import Inputs, Recipe, Request
 from assay.subject import Instance, Subject
 
@@ -69,11 +70,16 @@ class _Snapshot:
             for part in module.modules()
             for name, buffer in part.named_buffers(recurse=False)
         ]
-        self._values = [(buffer, buffer.detach().clone()) for buffer in module.buffers()]
+        self._attributes = [(part, dict(vars(part))) for part in module.modules()]
+        kept = (t for _, t in named_tensors(module) if not isinstance(t, torch.nn.Parameter))
+        self._values = [(tensor, tensor.detach().clone()) for tensor in kept]
         if parameters:
             self._values += [(p, p.detach().to("cpu", copy=True)) for p in module.parameters()]
 
     def restore(self) -> None:
+        for part, attributes in self._attributes:
+            vars(part).clear()
+            vars(part).update(attributes)
         for part, name, buffer in self._buffers:
             if getattr(part, name) is not buffer:
                 setattr(part, name, buffer)

@@ -15,6 +15,7 @@ def main() -> None:
     warm_up({"toolchains": request["toolchains"], "inductor_devices": devices, "suites": []}, will_fork=False)
 
     from assay.adapter.standalone import lend_probes
+    from assay.repro.request import Request
     from assay.repro.search import search
 
     lend_probes()
@@ -23,7 +24,7 @@ def main() -> None:
             import_preload(preload)
     except BadRequest as error:
         sys.exit(str(error))
-    search(request)
+    search(Request.from_json(request))
 
 
 main()

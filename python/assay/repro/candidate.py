@@ -1,6 +1,5 @@
 """A program and its test, run from the very text that their script will have."""
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,11 +7,12 @@ from typing import Any
 import torch
 
 from assay import _native
-from assay.audit.oracle import is_inexact, lend
-from assay.audit.trial import Defendant
+from assay.audit.judge import Pair
+from assay.ir.dtypes import is_inexact
+from assay.ir.tensors import lend
+from assay.repro.listing import listing_of
 from assay.repro.program import Program
-from assay.repro.source import listing_of
-from assay.subject import Instance
+from assay.subject import Calling, Instance
 
 Results = list[torch.Tensor]
 
@@ -22,19 +22,17 @@ def _plain(tensor: torch.Tensor) -> torch.Tensor:
     return (torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor).contiguous()
 
 
-class Candidate(torch.nn.Module):
+class Candidate:
     def __init__(self, program: Program, differentiates: bool, compile_arguments: dict[str, Any]) -> None:
-        super().__init__()
         self.program = program
         self.compile_arguments = compile_arguments  # none for a fault of eager
         self.listing = listing_of(program, differentiates=differentiates)
-        self.code: dict[str, Any] = {"__name__": "__main__"}
-        exec(compile(_native.module_text(json.dumps(self.listing)), "repro.py", "exec"), self.code)
+        self.code = self.listing.functions()
 
     def instance(self, seed: int = 0) -> Instance:
         if self.program.build_model:
             self.code["module"] = self.program.build_model()
-        return Instance(self, tuple(self.program.fresh_inputs()), {})
+        return Instance(Calling(self.forward), tuple(self.program.fresh_inputs()), {})
 
     def forward(self, *inputs: torch.Tensor, function: Callable[..., Any] | None = None) -> Results:
         with torch.enable_grad():
@@ -62,43 +60,41 @@ class Failure:
     hotspot: _native.Hotspot = field(default_factory=lambda: _native.Hotspot([], []))
 
     @classmethod
-    def of_shape(cls, candidate: Candidate, result: int, right: torch.Tensor) -> "Failure":
-        return cls(candidate, result, right.dtype, _plain(right).double(), _plain(right).double().abs())
-
-    @classmethod
-    def of_values(
-        cls, candidate: Candidate, result: int, defendant: Defendant, verdict: _native.Verdict, *, loose: bool
-    ) -> "Failure | None":
+    def of(cls, candidate: Candidate, result: int, pair: Pair, verdict: _native.Verdict) -> "Failure | None":
         """None if no test that fits in a script separates the result from the exact one, rounded."""
-        dtype, exact, spread = defendant.observed.dtype, _plain(defendant.exact), _plain(defendant.spread)
+        if pair.observed is None or pair.exact is None:
+            return None
+        dtype, exact = pair.dtypes[1] if pair.dtypes else pair.observed.dtype, _plain(pair.exact)
+        if pair.misfit():
+            dtype = dtype if is_inexact(dtype) and is_inexact(exact.dtype) else pair.exact.dtype
+            return cls(candidate, result, dtype, exact.double(), exact.double().abs())
+        spread = torch.zeros(exact.shape, dtype=torch.float64) if pair.spread is None else _plain(pair.spread)
         if is_inexact(dtype):
             # An element's standard deviation is a known error over the score that this error gets.
             error, scores = exact.abs().clamp(min=1e-60), torch.empty_like(spread)
-            defendant.allowance.score_elements(lend(exact + error), lend(exact), lend(spread), lend(scores))
+            pair.allowance.score_elements(lend(exact + error), lend(exact), lend(spread), lend(scores))
             rounding = (error / scores).nan_to_num(0, 0).masked_fill(spread.isinf(), torch.inf)
             exact = torch.where(exact.to(dtype.to_real()).double().isinf(), exact * torch.inf, exact)
         else:
             rounding = spread.masked_fill(spread != 0, torch.inf)
         failure = cls(candidate, result, dtype, exact.double(), rounding)
-        z = failure.errors(defendant.observed)
-        failure.gate = _native.choose_gate(
-            exact.numel(), verdict.gate == "bias", loose, lambda text: failure._measure(z, text)
+        errors = failure._errors(pair.observed)
+        failure.gate = _native.choose_gate(verdict, errors) if errors else None
+        return failure if failure.gate and not failure.shows_in(pair.exact.to(dtype)) else None
+
+    def _errors(self, got: torch.Tensor) -> _native.Errors | None:
+        if (got.dtype, _plain(got).shape) != (self.dtype, self.expected.shape):
+            return None
+        return _native.Errors(
+            *(lend(t.flatten()) for t in (_plain(got).double(), self.expected, self.rounding))
         )
-        return failure if failure.gate and not failure.shows_in(defendant.exact.to(dtype)) else None
-
-    def errors(self, got: torch.Tensor) -> torch.Tensor | None:
-        is_alike = (got.dtype, _plain(got).shape) == (self.dtype, self.expected.shape)
-        return self.candidate.code["errors"](_plain(got), self.expected, self.rounding) if is_alike else None
-
-    def _measure(self, z: torch.Tensor | None, statistic: str) -> float:
-        return float(eval(statistic, {"z": z, "expected": self.expected}))
 
     def shows_in(self, got: torch.Tensor) -> bool:
-        z = self.errors(got)
-        return z is None or bool(self.gate and self._measure(z, self.gate.statistic) > self.gate.limit)
+        errors = self._errors(got)
+        return errors is None or bool(self.gate and self.gate.trips(errors))
 
     def locate(self, got: torch.Tensor) -> None:
-        z = self.errors(got)
-        if z is not None and z.dim():
-            worst = [int(i) for i in torch.unravel_index(z.abs().argmax(), z.shape)]
-            self.hotspot = _native.Hotspot(z.shape, worst)
+        errors, shape = self._errors(got), self.expected.shape
+        if errors and shape and shape.numel():
+            worst = [int(i) for i in torch.unravel_index(torch.tensor(errors.worst_element()), shape)]
+            self.hotspot = _native.Hotspot(shape, worst)

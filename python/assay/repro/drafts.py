@@ -6,12 +6,14 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from safetensors.torch import save_file
 
 from assay.repro.candidate import Failure
+from assay.repro.request import Request
 from assay.repro.source import stored_inputs
 
 
@@ -27,10 +29,10 @@ def _describe_preload(preload: str) -> dict[str, str]:
 
 
 class Drafts:
-    def __init__(self, request: dict[str, Any], describe_builder: Callable[[], dict[str, Any]]) -> None:
-        self._work = Path(request["folder"])
+    def __init__(self, request: Request, describe_builder: Callable[[], dict[str, Any]]) -> None:
+        self._work = request.folder
         self._unfinished = self._work / "unfinished"  # a draft gets and loses its name in one step
-        self._preloads = request["settings"]["preloads"]
+        self._preloads = request.case.settings.preloads
         self._describe_builder = describe_builder
         self._numbers = itertools.count(1)
         self._folders: dict[Failure, Path] = {}
@@ -55,11 +57,11 @@ class Drafts:
         tensors, inputs = stored_inputs(candidate.program)
         tensors |= {"expected": failure.expected, "rounding": failure.rounding}
         draft = {
-            "listing": candidate.listing,
+            "listing": asdict(candidate.listing),
             "inputs": inputs,
             "result": failure.result,
             "dtype": str(failure.dtype),
-            "gate": {"name": gate.name, "statistic": gate.statistic, "limit": gate.limit} if gate else {},
+            "gate": {"statistic": gate.statistic, "limit": gate.limit} if gate else None,
             "calls": failure.calls,
             "set_up": failure.set_up,
             "compile_arguments": [f"{key}={value!r}" for key, value in candidate.compile_arguments.items()],

@@ -4,39 +4,37 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from assay import models
+from assay._native import Stage
 from assay.adapter.ops import op_of
 from assay.adapter.standalone import fragment_of
 from assay.audit.evidence import load_ops
-from assay.audit.fragment import Fragment, Node, Ref
 from assay.audit.step import Step
-from assay.audit.tensors import copies_keeping_aliases
-from assay.models import files
-from assay.models.placement import map_tensors
-from assay.models.recipe import Request
+from assay.ir.copying import copies_keeping_aliases, map_tensors
+from assay.ir.fragment import Fragment, Node, Ref
+from assay.models import files, recipe
 from assay.repro.program import Program
+from assay.repro.request import Request
 from assay.repro.rewiring import with_output_strides
 
 
 class Origins:
-    def __init__(self, request: dict[str, Any]) -> None:
+    def __init__(self, request: Request) -> None:
         self._request = request
-        self._key, self._settings, self._finding = request["key"], request["settings"], request["finding"]
-        self._device = torch.device(self._key["device"]).type
+        self._key, self._settings, self._finding = request.case.key, request.case.settings, request.finding
+        self._device = torch.device(self._key.device).type
 
     @cached_property
     def _step(self) -> Step:
-        key, settings = self._key, self._settings
-        print(f"say: Loading the model {settings['model_file'] or key['model']}", flush=True)
-        wants_inputs = key["mode"] == "training" and key["suite"] == "file" and settings["loss"] != "upstream"
-        step = Step(models.load(self._request), key, settings, self._finding["seed"], wants_inputs)
+        case = self._request.case
+        print(f"say: Loading the model {case.settings.model_file or case.key.model}", flush=True)
+        step = replace(Step.of(models.load(case), case), seed=self._finding.seed)
         try:
-            if wants_inputs:
+            if step.differentiates_inputs:
                 step.run(step.prepare())
         except RuntimeError:  # it may overwrite its inputs, say
             return replace(step, differentiates_inputs=False)
@@ -47,19 +45,18 @@ class Origins:
 
     def stored_ops(self) -> Iterator[Program]:
         """The ops behind the wrong result, then all that their kernel did, with the strides that it wrote."""
-        for files_of_ops in map(self._request["evidence"].get, ("fragment", "launch")):
-            if files_of_ops:
-                stored = load_ops(*map(Path, files_of_ops))
-                program = Program(
-                    stored.fragment, [], self._device, is_aten=True, second_opinion=stored.second_opinion
-                ).tidied(stored.inputs)
-                yield program
-                if laid_out := with_output_strides(program, stored.output_strides):
-                    yield laid_out
+        for ops_file, inputs_file in self._request.stored_ops:
+            stored = load_ops(ops_file, inputs_file)
+            program = Program(
+                stored.fragment, [], self._device, is_aten=True, second_opinion=stored.second_opinion
+            ).tidied(stored.inputs)
+            yield program
+            if laid_out := with_output_strides(program, stored.output_strides):
+                yield laid_out
 
     def captured_graphs(self) -> list[Program]:
         """Each graph that Dynamo captures in the step, with the inputs of its first call."""
-        if self._finding["stage"] == "dynamo":  # its graphs already differ from the program
+        if self._finding.stage is Stage.DYNAMO:  # its graphs already differ from the program
             return []
         calls: dict[torch.fx.GraphModule, tuple[Program, list[Any]]] = {}
 
@@ -89,7 +86,7 @@ class Origins:
         return programs
 
     def whole_model(self) -> list[Program]:
-        if self._key["suite"] != "file":  # a suite's model cannot be built without Assay
+        if self._key.suite != "file":  # a suite's model cannot be built without Assay
             return []
         step = self._step
         inputs: list[torch.Tensor] = []
@@ -116,10 +113,10 @@ class Origins:
 
     def describe_builder(self) -> dict[str, Any]:
         """How the run called the builder of a file model, as `Builder` in app/repro/draft.h."""
-        if "_step" not in vars(self) or self._key["suite"] != "file":
+        if "_step" not in vars(self) or self._key.suite != "file":
             return {}
-        path, name = files.split_builder(self._settings["model_file"])
-        takes = inspect.signature(files.builder_of(Request.parse(self._request))).parameters
+        path, name = files.split_builder(self._settings.model_file)
+        takes = inspect.signature(files.builder_of(recipe.Request.of(self._request.case))).parameters
         return {
             "file": str(path),
             "name": name,

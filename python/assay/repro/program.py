@@ -9,10 +9,13 @@ from typing import Any
 import torch
 
 from assay import _native
-from assay.adapter.ops import Op, Watcher, has_plain_storage
-from assay.audit.fragment import Fragment, Node, Ref, flatten, pick, run_node, substitute
-from assay.audit.oracle import is_narrow
-from assay.audit.tensors import copies_keeping_aliases
+from assay.adapter.ops import has_plain_storage
+from assay.adapter.watcher import Watcher
+from assay.ir.copying import copies_keeping_aliases
+from assay.ir.dtypes import is_narrow
+from assay.ir.fragment import Fragment, Node, Ref, pick, run_node
+from assay.ir.op import Op
+from assay.ir.trees import flatten, substitute
 
 
 class _Dispatches(Watcher):
@@ -139,7 +142,7 @@ class Program:
             ops = self.dispatched[node.id]
             names = [node.origin, *(op.name for op in (node.op, *ops))]
             result = self.layouts.get(Ref(node.id), self.layouts.get(Ref(node.id, 0)))
-            heavy = [op.name for op in ops if not (op.is_view or op.is_pointwise or op.name == "_to_copy")]
+            heavy = [op.name for op in ops if not (op.is_view or op.is_pointwise or op.row.casts)]
             shape = () if result is None else result.shape
             graph.append(_native.GraphNode(names, *node.place, node.id, node.reads(), shape, heavy))
         return graph

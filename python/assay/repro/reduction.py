@@ -66,14 +66,14 @@ class Reduction:
             self._keep([*self._fallbacks, failure])
         return failure is not None
 
-    def reduce(self, program: Program, lead: _native.Lead) -> list[Failure]:
+    def reduce(self, program: Program, finding: _native.Finding) -> list[Failure]:
         """The smallest failure after cutting, simplifying and shrinking, if any part of the program fails."""
-        if not self._search_subsets(program, lead.find_failing):
+        if not self._search_subsets(program, finding, _native.find_failing):
             return []
-        if lead.needs_its_fusion(len(self._program.fragment.nodes)):
+        if _native.needs_its_fusion(len(self._program.fragment.nodes), finding):
             self._simplify()
         self._begin(_native.Phase.CUTTING)
-        self._search_subsets(self._program, lead.cut_down)
+        self._search_subsets(self._program, finding, _native.cut_down)
         self._simplify()
         self._shrink()
         return [*self._fallbacks[-2:], self._failure]
@@ -82,7 +82,9 @@ class Reduction:
         self._fallbacks.append(self._failure)
         self._budget.begin(phase)
 
-    def _search_subsets(self, program: Program, search: Callable[..., list[int] | None]) -> bool:
+    def _search_subsets(
+        self, program: Program, finding: _native.Finding, search: Callable[..., list[int] | None]
+    ) -> bool:
         nodes = list(filter(can_be_written, program.fragment.nodes))
 
         def fails(subset: Sequence[int]) -> bool:
@@ -91,7 +93,7 @@ class Reduction:
             self._tried_subsets.add(kept)
             return is_new and self._try(partial(program.cut, kept))
 
-        return bool(search(program.graph_of(nodes), fails))
+        return bool(search(program.graph_of(nodes), finding, fails))
 
     def _simplify(self) -> None:
         self._begin(_native.Phase.SIMPLIFYING)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from assay import _native
-from assay.audit.tensors import WIDEST_VECTOR
+from assay.ir.tensors import WIDEST_VECTOR, copy_into
 from assay.repro.program import Program
 
 
@@ -50,7 +50,6 @@ def _window_of(tensor: torch.Tensor, window: _native.Window, is_aliased: bool) -
         offset = tensor.storage_offset() % (WIDEST_VECTOR // tensor.element_size())
         reach = sum((size - 1) * stride for size, stride in zip(window.shape, window.strides, strict=True))
         laid_out = tensor.new_zeros(offset + reach + 1).as_strided(window.shape, window.strides, offset)
-        once = tuple(slice(None if stride else 1) for stride in window.strides)
-        laid_out[once] = part[once]
+        copy_into(laid_out, part)
         part = laid_out
     return part.detach().requires_grad_(tensor.requires_grad)

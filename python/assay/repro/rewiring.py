@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from assay import _native
-from assay.adapter.fx_graphs import lay_out
 from assay.adapter.ops import op_of
-from assay.audit.fragment import Node, Ref, pick, run_node
+from assay.ir.fragment import Node, Ref, pick, run_node
+from assay.ir.tensors import lay_out
 from assay.repro.program import Program, refs_in
 
 aten = torch.ops.aten
@@ -94,7 +94,7 @@ def simplifications(program: Program) -> Iterator[tuple[Hashable, Program]]:
             yield tuple(node.id for node in chain), _rerouted(program, result, source, calls)
     # An op is skipped by handing on one of its operands. Those that only move data go first.
     nodes = program.fragment.nodes
-    for node in sorted(nodes, key=lambda node: not (program.is_view(node) or node.op.name == "clone")):
+    for node in sorted(nodes, key=lambda node: not (program.is_view(node) or node.op.row.copies)):
         result = Ref(node.id)
         if result not in program.layouts or len(nodes) == 1:
             continue

@@ -1,9 +1,7 @@
 """Tries each origin until one leaves a draft. `assay repro` shows the lines that start with "say: "."""
 
-import json
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
 
 import torch
 
@@ -14,6 +12,7 @@ from assay.repro.judge import Judge
 from assay.repro.origins import Origins
 from assay.repro.program import Program
 from assay.repro.reduction import Reduction
+from assay.repro.request import Request
 
 
 def _programs_of(origin: Callable[[], Iterable[Program]]) -> Iterator[Program]:
@@ -25,13 +24,13 @@ def _programs_of(origin: Callable[[], Iterable[Program]]) -> Iterator[Program]:
 
 
 class _Search:
-    def __init__(self, request: dict[str, Any]) -> None:
-        self._lead = _native.Lead(json.dumps(request["finding"]))
-        self._judge, self._origins = Judge(request, self._lead), Origins(request)
+    def __init__(self, request: Request) -> None:
+        self._finding = request.finding
+        self._judge, self._origins = Judge(request), Origins(request)
         self._drafts = Drafts(request, self._origins.describe_builder)
-        self._tries = request["tries"]
-        self._is_rewrite = request["finding"]["stage"] in ("aot", "graph_pass")
-        self._uses_inductor = request["settings"]["backend"] == "inductor"
+        self._tries = request.tries
+        self._is_rewrite = request.finding.stage in (_native.Stage.AOT, _native.Stage.GRAPH_PASS)
+        self._uses_inductor = request.case.settings.backend == "inductor"
 
     def run(self) -> None:
         if any(map(self._reduce, self._starting_points())):
@@ -43,7 +42,9 @@ class _Search:
     def _starting_points(self) -> Iterator[Program]:
         yield from _programs_of(self._origins.stored_ops)
         captured = list(_programs_of(self._origins.captured_graphs))
-        order = self._lead.likeliest_graphs([one.graph_of(one.fragment.nodes) for one in captured])
+        order = _native.likeliest_graphs(
+            [one.graph_of(one.fragment.nodes) for one in captured], self._finding
+        )
         graphs = [captured[i] for i in order]
         yield from graphs
         if self._is_rewrite:
@@ -54,18 +55,18 @@ class _Search:
         if self._is_rewrite and self._uses_inductor:
             # A wrong rewrite shows without kernels, so only its smallest forms are really compiled.
             reduction = Reduction(self._judge, self._tries, lambda _: None, interpreted=True)
-            forms = reduction.reduce(program, self._lead)
+            forms = reduction.reduce(program, self._finding)
             self._keep_first_failing(form.candidate.program for form in dict.fromkeys(reversed(forms)))
         if not self._drafts:
-            Reduction(self._judge, self._tries, self._drafts.keep_only).reduce(program, self._lead)
+            Reduction(self._judge, self._tries, self._drafts.keep_only).reduce(program, self._finding)
         return bool(self._drafts)
 
     def _keep_first_failing(self, programs: Iterable[Program]) -> None:
         any(map(Reduction(self._judge, 0, self._drafts.keep_only).fails, programs))
 
 
-def search(request: dict[str, Any]) -> None:
-    device = torch.device(request["key"]["device"])
+def search(request: Request) -> None:
+    device = torch.device(request.case.key.device)
     torch.empty(0, device=device)  # says so if this machine has none
-    with numerics_for(device, request["settings"]):
+    with numerics_for(device, request.case.settings):
         _Search(request).run()

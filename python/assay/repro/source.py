@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from assay.adapter.fx_graphs import lay_out
 from assay.adapter.standalone import call_text
 from assay.audit.evidence import shared_spans
-from assay.audit.fragment import Node, Ref
-from assay.audit.oracle import dtype_name
+from assay.ir.dtypes import dtype_name
+from assay.ir.fragment import Node, Ref
+from assay.ir.tensors import lay_out
 from assay.repro.program import Program
 
 Names = dict[int, str]
@@ -78,27 +78,15 @@ def can_be_written(node: Node) -> bool:
         return False
 
 
-def listing_of(program: Program, *, differentiates: bool) -> dict[str, Any]:
-    """As `Listing` in core/repro/listing.h."""
+def statements_of(program: Program) -> tuple[list[str], list[str], str]:
+    """Its parameters, one statement for each node, and what it returns."""
     fragment = program.fragment
     names = {id: f"x{i}" for i, id in enumerate(fragment.inputs)}
     parameters = list(names.values())
     names |= {node.id: f"y{i}" for i, node in enumerate(fragment.nodes)}
     if program.build_model:
-        statements, returned = [], f"module({', '.join(_arguments(fragment.nodes[0], names))})"
-    else:
-        statements = [_statement(node, names) for node in fragment.nodes]
-        returned = _text(fragment.outputs, names)
-    return {
-        "parameters": parameters,
-        "statements": statements,
-        "returned": returned,
-        "device": program.device,
-        "autocast": str(program.autocast or ""),
-        "differentiates": differentiates,
-        "draws": program.draws,
-        "calls_model": bool(program.build_model),
-    }
+        return parameters, [], f"module({', '.join(_arguments(fragment.nodes[0], names))})"
+    return parameters, [_statement(node, names) for node in fragment.nodes], _text(fragment.outputs, names)
 
 
 def stored_inputs(program: Program) -> tuple[dict[str, torch.Tensor], list[dict[str, Any]]]:

@@ -47,15 +47,15 @@ judge::Verdict verdict_on(const Measurement& measured, const Triple& tensors, co
   const auto narrow = [](const Tensor& tensor) {
     return is_float(tensor.dtype) && size_of(tensor.dtype) < 4;
   };
-  const judge::Charge charge{.scope = tensors.baseline ? judge::Scope::kProgram : judge::Scope::kLibraryOp,
+  const judge::Criteria criteria{.scope = tensors.baseline ? judge::Scope::kProgram : judge::Scope::kLibraryOp,
                              .model = model,
                              .narrow = narrow(tensors.got) || narrow(tensors.reference)};
-  if (!tensors.baseline) return judge::screen(charge, measured.got);
+  if (!tensors.baseline) return judge::screen(criteria, measured.got);
   // The baseline is the trial's only lane.
-  judge::Trial trial(charge, 1);
+  judge::Trial trial(criteria, 1);
   trial.next_round();
-  trial.hear_lane(0, judge::observed_lane(), measured.baseline);
-  trial.hear_result(0, measured.got);
+  trial.add_lane(0, judge::observed_lane(), measured.baseline);
+  trial.add_result(0, measured.got);
   return trial.verdict(0);
 }
 

@@ -98,7 +98,13 @@ SortedCase sort_case(const CaseResult& result, const ExpectationList& expectatio
 
   if (status == status::kSkipped) return sorted(Standing::kSkipped, baseline);
   if (status == status::kNotRun) return sorted(Standing::kNotRun, baseline);
-  if (lacks_verdict(status)) return sorted(Standing::kRealFailure, baseline);
+  if (lacks_verdict(status)) {
+    // A status would excuse whatever is unchecked tomorrow too, so each kind must be accepted by its cause.
+    const bool is_acceptable = status == status::kInconclusive && result.error.empty();
+    const Expectation* accepting = is_acceptable ? excuse_by_cause(expectations, causes) : nullptr;
+    return accepting != nullptr ? sorted(Standing::kExpectedFailure, accepting)
+                                : sorted(Standing::kRealFailure, baseline);
+  }
   if (is_passing(status)) {
     const Expectation* failure = first([&](const Expectation& each) {
       const bool names_this_case = each.cause.empty() && !each.key.model.empty();

@@ -89,7 +89,7 @@ class Explainer {
 
   void explain_cause(const Cause& cause) {
     write_title(cause);
-    write_row("basis", cause.support);
+    if (cause.grade != CauseGrade::kUnchecked) write_row("basis", cause.support);
     write_row("note", missed_upstream_note(run_, cause));
     for (std::size_t i = 0; i < std::min(cause.cases.size(), kMostExplained); ++i) {
       write_row(i == 0 ? "cases" : "", case_label(run_.cases[cause.cases[i]]));

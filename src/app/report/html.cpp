@@ -40,6 +40,7 @@ void write_inert_json(std::ostream& out, const Json& json) {
 
 // The class that colours the case on the page.
 const char* page_verdict(const CaseResult& result) {
+  if (result.status == status::kInconclusive) return "unchecked";
   if (has_failed(result)) return result.status == status::kFailAccuracy ? "wrong" : "error";
   if (!is_passing(result.status)) return "none";
   return result.findings.empty() ? "pass" : "imprecise";
@@ -69,6 +70,7 @@ Json page_case(const CaseResult& result, const std::vector<ScoreProfile>& profil
   };
   fact("error", result.error);
   fact("judged", coverage_label(result.coverage));
+  fact("compiled", compiled_share_label(result));
   fact("upstream", result.upstream_detail.empty() ? result.upstream_status
                                                   : result.upstream_status + " " + result.upstream_detail);
   fact("earlier", fmt::format("{}", fmt::join(result.history, ", then ")));
@@ -89,6 +91,7 @@ Json page_cause(const TriagedRun& run, const Cause& cause) {
           {"grade", name_of(cause.grade)},
           {"title", cause.title},
           {"support", cause.support},
+{"advice", cause.advice},
           {"place", finding != nullptr ? place_label(*finding) : ""},
           {"models", first_few(models_of(run, cause), 3)},
           {"missed", missed_upstream_note(run, cause)},

@@ -33,6 +33,7 @@ Json reported_case(CaseResult result, const std::vector<const Cause*>& causes) {
     null_if_empty(finding, {"kernel", "pass", "module", "source", "evidence"});
     for (const char* picture : {"rows", "columns", "cells"}) finding["errors"].erase(picture);
   }
+  for (Json& unchecked : json["unchecked"]) null_if_empty(unchecked, {"cause"});
   Json& ids = json["causes"] = Json::array();
   for (const Cause* cause : causes) ids.push_back(cause->id);
   return json;
@@ -49,8 +50,9 @@ Json reported_cause(const Cause& cause) {
                {"stage", located ? name_of(cause.stage) : ""},
                {"op", cause.op},
                {"condition", cause.condition},
-               {"support", cause.support}};
-  null_if_empty(json, {"side", "stage", "op", "condition", "support"});
+               {"support", cause.support},
+{"advice", cause.advice}};
+  null_if_empty(json, {"side", "stage", "op", "condition", "support", "advice"});
   return json;
 }
 

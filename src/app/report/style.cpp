@@ -9,7 +9,7 @@
 
 namespace assay {
 
-Tone tone_of(CauseGrade grade) { return grade == CauseGrade::kImprecise ? Tone::kWarning : Tone::kBad; }
+Tone tone_of(CauseGrade grade) { return grade >= CauseGrade::kUnchecked ? Tone::kWarning : Tone::kBad; }
 
 Tone tone_of_status(std::string_view status) {
   if (is_passing(status)) return Tone::kGood;

@@ -51,6 +51,8 @@ class SummaryWriter {
       plain_row("  score", score_label(finding->score));
       if (cause.grade == CauseGrade::kImprecise) plain_row("  why", finding->reason);
     }
+    if (cause.grade == CauseGrade::kUnchecked) plain_row("  why", cause.support);
+    plain_row("  to do", cause.advice);
     plain_row("  in", cause.cases.size() == 1 ? case_label(example)
                                               : first_few(models_of(run_, cause), kMostModelsNamed));
     if (const auto log = run_.store.resolve(example.log); log && !cause.has_findings()) {
@@ -69,8 +71,10 @@ class SummaryWriter {
                               counts.empty() ? "" : ": ", fmt::join(counts, ", ")));
     plain_row("judged", coverage_label(total_coverage(run_.cases)));
     note_cases(is_false_alarm, "upstream's rule would fail {} for rounding alone");
-    note_cases([](const CaseResult& result) { return !result.unchecked.empty(); },
-               "something was left unchecked in {}");
+    note_cases([](const CaseResult& result) { return is_passing(result.status) && !result.unchecked.empty(); },
+               "an earlier release passed {} with something unchecked");
+    note_cases([](const CaseResult& result) { return !compiled_share_label(result).empty(); },
+               "graph breaks left some ops uncompiled in {}");
     note_cases(
         [this](const CaseResult& result) {
           const bool has_pretrained = result.key.suite == "timm" || result.key.suite == "torchbench";

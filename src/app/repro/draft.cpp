@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "app/formats/text_file.h"
+#include "core/results/json.h"
 
 namespace assay::repro {
 
@@ -11,7 +12,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StoredInput, name, facts, offset
                                                 requires_grad)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Preload, name, file, folder)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Builder, file, name, takes_seed, takes_batch_size)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Gate, name, statistic, limit)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gate, statistic, limit)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listing, statements, program, step, device, calls_model)
 
 std::vector<std::filesystem::path> draft_folders(const std::filesystem::path& work) {
   std::vector<std::filesystem::path> folders;
@@ -24,8 +26,9 @@ std::vector<std::filesystem::path> draft_folders(const std::filesystem::path& wo
 
 Draft read_draft(const std::filesystem::path& folder) {
   const Json json = Json::parse(read_text_file(folder / "draft.json").text);
+  const auto gate = json.at("gate").is_null() ? std::nullopt : std::optional(json.at("gate").get<Gate>());
   return {json.at("listing"),  json.at("inputs"), json.at("result"), json.at("dtype"),
-          json.at("gate"),     json.at("calls"),  json.at("set_up"), json.at("compile_arguments"),
+          gate,   json.at("calls"),  json.at("set_up"), json.at("compile_arguments"),
           json.at("preloads"), json.at("builder")};
 }
 

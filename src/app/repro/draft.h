@@ -3,12 +3,24 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "core/repro/listing.h"
+#include "core/repro/gate.h"
 
 namespace assay::repro {
+
+using Lines = std::vector<std::string>;
+
+// The Python that the search ran, so that it judged what gets written.
+struct Listing {
+  Lines statements;  // one for each op
+  Lines program;     // `def program(...)`, which is what gets compiled
+  Lines step;        // from `function` and `inputs` to `results`
+  std::string device;
+  bool calls_model = false;  // the program calls `module`
+};
 
 struct StoredInput {
   std::string name;  // of the stored tensor that it is, or views
@@ -37,7 +49,7 @@ struct Draft {
   std::vector<StoredInput> inputs;
   int result = 0;     // which of the results is wrong
   std::string dtype;  // that it should have
-  Gate gate;          // with no statistic when the shape or dtype is what is wrong
+  std::optional<Gate> gate;  // none when the shape or dtype is what is wrong
   int calls = 1;
   Lines set_up;             // what else the fault needs in order to show
   Lines compile_arguments;  // none for a fault of eager

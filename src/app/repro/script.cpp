@@ -5,10 +5,12 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <array>
 #include <kainjow/mustache.hpp>
 #include <nlohmann/json.hpp>
 
 #include "core/explain/explain.h"
+#include "core/results/json.h"
 
 namespace assay::repro {
 namespace {
@@ -127,6 +129,19 @@ std::string title_for(const ScriptContext& context) {
   return python_literal(title);
 }
 
+// Python for what `Errors::measure` computes.
+mustache::object gate_texts(const Gate& gate) {
+  const std::string clipped = fmt::format("z.clamp(-{0}, {0})", judge::kBiasClip);
+  const std::array<std::pair<std::string, std::string>, 4> statistics{{
+      {"worst error", "z.abs().max()"},
+      {"RMS error", "z.square().mean().sqrt()"},
+      {"gain", fmt::format("({} * expected.sign().nan_to_num()).mean().abs()", clipped)},
+      {"offset", clipped + ".mean().abs()"},
+  }};
+  const auto& [name, statistic] = statistics.at(static_cast<std::size_t>(gate.statistic));
+  return {{"name", name}, {"statistic", statistic}, {"limit", fmt::format("{}", gate.limit)}};
+}
+
 std::string render_script(const Draft& draft, const ScriptContext& context, bool input_on_each_line) {
   static const std::string kTemplate{
 #include "resources/repro.py.mustache.inc"
@@ -137,7 +152,7 @@ std::string render_script(const Draft& draft, const ScriptContext& context, bool
       std::ranges::any_of(draft.preloads, [](const Preload& one) { return !one.file.empty(); });
   Lines step = draft.listing.calls_model ? model_lines(draft, context) : Lines();
   append_lines(step, input_lines(draft.inputs, input_on_each_line));
-  append_lines(step, step_lines(draft.listing));
+  append_lines(step, draft.listing.step);
   step.push_back(fmt::format("got = results[{}].detach().cpu()", draft.result));
   if (is_complex) step.emplace_back("got = torch.view_as_real(got.resolve_conj())");
   const std::string real_dtype = draft.dtype + (is_complex ? ".to_real()" : "");
@@ -148,7 +163,7 @@ std::string render_script(const Draft& draft, const ScriptContext& context, bool
   data.set("variables", as_list(variables_for(draft, context.variables)));
   data.set("loads_files", mustache::data(loads_files));
   data.set("set_up", set_up_text(draft, context));
-  data.set("program", fmt::format("{}", fmt::join(program_lines(draft.listing), "\n")));
+  data.set("program", fmt::format("{}", fmt::join(draft.listing.program, "\n")));
   data.set("function", draft.compile_arguments.empty()
                            ? "program"
                            : fmt::format("program if \"{}\" in sys.argv else torch.compile(program, {})",
@@ -158,12 +173,7 @@ std::string render_script(const Draft& draft, const ScriptContext& context, bool
   data.set("step", as_list(step));
   data.set("dtype", real_dtype);
   data.set("wrong", kWrongPrefix);
-  if (!draft.gate.statistic.empty()) {
-    data.set("errors", as_list(error_lines()));
-    data.set("gate", mustache::object{{"name", draft.gate.name},
-                                      {"statistic", draft.gate.statistic},
-                                      {"limit", fmt::format("{}", draft.gate.limit)}});
-  }
+  if (draft.gate) data.set("gate", gate_texts(*draft.gate));
   // A line that only opens or closes a section is no line of the script.
   std::string layout = kTemplate;
   RE2::GlobalReplace(&layout, R"((?m)^(\{\{[#/]\w+\}\})\n)", R"(\1)");

@@ -67,6 +67,32 @@ void group_findings(std::span<const CaseResult> results, CausesByIdentity& cause
   }
 }
 
+// An op that no check can judge is one cause, however many checks met it.
+std::string unchecked_identity(const Unchecked& unchecked) {
+  return fmt::format("unchecked {} {}", name_of(unchecked.reason), unchecked.what);
+}
+
+// A case that crashed has the crash as its cause. The first release passed some cases with unchecked parts.
+std::span<Unchecked> unchecked_with_causes(CaseResult& result) {
+  const bool finished = result.status == status::kInconclusive || result.status == status::kFailAccuracy;
+  return finished ? std::span(result.unchecked) : std::span<Unchecked>();
+}
+
+void group_unchecked(std::span<CaseResult> results, CausesByIdentity& causes) {
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    for (const Unchecked& unchecked : unchecked_with_causes(results[i])) {
+      Cause& cause = causes[unchecked_identity(unchecked)];
+      if (cause.cases.empty()) {
+        cause.grade = CauseGrade::kUnchecked;
+        cause.claim = headline(unchecked);
+        cause.support = unchecked.why;
+        cause.example = i;
+      }
+      if (cause.cases.empty() || cause.cases.back() != i) cause.cases.push_back(i);
+    }
+  }
+}
+
 std::string failure_claim(const CaseResult& result) {
   if (!result.error.empty()) return fmt::format("{} ({})", result.status, error_gist(result.error));
   if (result.status == status::kInconclusive) return result.status + " (too little could be judged)";
@@ -85,7 +111,9 @@ bool ended_in_error(const CaseResult& result) {
 void group_other_failures(std::span<const CaseResult> results, CausesByIdentity& causes) {
   for (std::size_t i = 0; i < results.size(); ++i) {
     const CaseResult& result = results[i];
-    const bool located = result.status == status::kFailAccuracy && has_finding(result, Grade::kWrong);
+    const bool located = (result.status == status::kFailAccuracy && has_finding(result, Grade::kWrong)) ||
+                         (result.status == status::kInconclusive && !result.unchecked.empty() &&
+                          result.error.empty());
     if (located || !has_failed(result)) continue;
     Cause& cause = causes[result.status + "\n" + (result.error.empty() ? "" : normalised_error(result))];
     if (cause.cases.empty()) {
@@ -126,7 +154,7 @@ Condition condition_of(const Cause& cause, std::span<const CaseResult> results, 
 }  // namespace
 
 std::string name_of(CauseGrade grade) {
-  constexpr std::array kNames{"wrong", "error", "unlocated", "imprecise"};
+  constexpr std::array kNames{"wrong", "error", "unlocated", "unchecked", "imprecise"};
   return kNames.at(static_cast<std::size_t>(grade));
 }
 
@@ -138,10 +166,16 @@ std::vector<Cause> find_causes(std::span<CaseResult> results, const CallIndex& i
   settle_culprits(results, index);
   CausesByIdentity by_identity;
   group_findings(results, by_identity);
+  group_unchecked(results, by_identity);
   group_other_failures(results, by_identity);
   assign_ids(by_identity);
   for (CaseResult& result : results) {
     for (Finding& finding : result.findings) finding.cause = by_identity.at(finding_identity(finding)).id;
+    for (Unchecked& unchecked : unchecked_with_causes(result)) {
+      Cause& cause = by_identity.at(unchecked_identity(unchecked));
+      unchecked.cause = cause.id;
+      if (cause.advice.empty()) cause.advice = advice_on(unchecked);
+    }
   }
 
   std::vector<Cause> causes;
@@ -151,7 +185,7 @@ std::vector<Cause> find_causes(std::span<CaseResult> results, const CallIndex& i
       causes, {}, [](const Cause& cause) { return std::tuple(cause.grade, -std::ssize(cause.cases)); });
   for (std::size_t i = 0; i < causes.size(); ++i) {
     Cause& cause = causes[i];
-    if (cause.has_findings() || i < kMostConditions) {
+    if (cause.has_findings() || (i < kMostConditions && cause.grade != CauseGrade::kUnchecked)) {
       Condition condition = condition_of(cause, results, index);
       cause.condition = std::move(condition.words);
       cause.support = std::move(condition.support);

@@ -17,6 +17,7 @@ enum class CauseGrade {
   kWrong,
   kError,      // cases that did not finish, with the same normalised error
   kUnlocated,  // failures with no finding and no error, such as imported ones, with the same status
+  kUnchecked,  // one kind of thing that could not be judged, for one reason
   kImprecise,
 };
 std::string name_of(CauseGrade grade);
@@ -31,6 +32,7 @@ struct Cause {
   std::string claim;               // the title without its count
   std::string condition;           // the claim's "in bfloat16 when ..."; empty when none is supported
   std::string support;             // how well the run supports the condition, in a sentence or two
+  std::string advice;              // on what is unchecked
   std::vector<std::size_t> cases;  // indices into the results, ascending
   std::size_t example = 0;         // the one of `cases` that shows the cause best
 
@@ -50,7 +52,8 @@ bool has_failed(const CaseResult& result);
 // The distinct calls through an op in the whole run, as Store::calls_through gives them.
 using CallIndex = std::function<std::vector<Call>(const std::string& op)>;
 
-// The causes, worst first. Sets each finding's `cause` and moves its cause's op to the front of its `ops`.
+// The causes, worst first. Sets the `cause` of each finding and unchecked obligation, and moves a finding's
+// cause's op to the front of its `ops`.
 std::vector<Cause> find_causes(std::span<CaseResult> results, const CallIndex& index);
 
 // For each of `case_count` cases, its causes, worst first.

@@ -32,7 +32,7 @@ class UpstreamOutput : public run::Listener {
     const Flags& flags = request_.protocol.flags;
     CaseResult result = finished;
     for (const std::string& flag : flags.unchecked()) {
-      result.unchecked.push_back({"upstream", flag, "Assay makes no bitwise comparison"});
+      result.unchecked.push_back({"upstream", flag, "it asks for a bitwise comparison", 1, Reason::kNotSupported});
       if (result.status == status::kPass) result.status = status::kInconclusive;
     }
     store_.save(result);

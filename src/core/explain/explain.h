@@ -43,6 +43,9 @@ std::string tensor_label(const TensorFacts& tensor);
 // "ops 90/90, kernels 61/61"; empty when nothing was counted
 std::string coverage_label(const std::map<std::string, Coverage>& coverage);
 
+// "87% of the forward ops ran compiled"; empty when all did, or when they were not counted
+std::string compiled_share_label(const CaseResult& result);
+
 // "eager native_batch_norm is wrong at blocks.4.0.bn1 (norm_act.py:115), score 151"
 std::string headline(const Finding& finding);
 
@@ -55,9 +58,13 @@ std::vector<Fact> facts_of(const Finding& finding);
 // The headline, the facts and the picture.
 std::string explain(const Finding& finding);
 bool has_finding(const CaseResult& result, Grade grade);
-// Assay passes it and upstream's rule does not.
+// Upstream's rule fails it, and Assay judged all that the compiled results depend on and passed it.
 bool is_false_alarm(const CaseResult& result);
 
+// "linalg_qr is unchecked, as it has no fp64 reference"
+std::string headline(const Unchecked& unchecked);
+// What the user can do about it.
+std::string advice_on(const Unchecked& unchecked);
 // What was not judged, and why; empty when everything was.
 std::string explain_unchecked(const CaseResult& result);
 // Why Assay's verdict and upstream's rule disagree; empty when they do not.

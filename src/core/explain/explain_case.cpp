@@ -29,9 +29,6 @@ std::string why_it_is_rounding(const CaseResult& result) {
     text += fmt::format("  The highest score was {}, where rounding alone gives about 1.\n",
                         score_label(std::ranges::max_element(result.calls, {}, &Call::score)->score));
   }
-  if (!judged_any(result, "kernels") && !judged_any(result, "program")) {
-    text += "  No compiled result was judged, though: run the kernels and program checks to be sure.\n";
-  }
   return text;
 }
 
@@ -50,21 +47,17 @@ bool has_finding(const CaseResult& result, Grade grade) {
 }
 
 bool is_false_alarm(const CaseResult& result) {
-  return result.status == status::kPass && result.upstream_status == status::kFailAccuracy;
-}
-
-std::string explain_unchecked(const CaseResult& result) {
-  if (result.unchecked.empty()) return "";
-  std::string text = "Unchecked, so neither passed nor failed:\n";
-  for (const Unchecked& item : result.unchecked) {
-    text += fmt::format("  {:<8} {}{}: {}\n", item.check, item.what,
-                        item.count > 1 ? fmt::format(" ({} times)", count_label(item.count)) : "", item.why);
-  }
-  return text;
+  const bool compiled_was_judged =
+      judged_any(result, "program") || (judged_any(result, "kernels") && judged_any(result, "rewrites"));
+  return result.status == status::kPass && result.upstream_status == status::kFailAccuracy &&
+         result.unchecked.empty() && compiled_was_judged;
 }
 
 std::string explain_upstream_disagreement(const CaseResult& result) {
   if (is_false_alarm(result)) return why_it_is_rounding(result);
+  if (result.upstream_status == status::kFailAccuracy && result.status != status::kFailAccuracy) {
+    return "Upstream's rule fails this case, and Assay did not judge enough of it to say why.\n";
+  }
   if (result.upstream_status == status::kPass && has_finding(result, Grade::kWrong)) {
     return why_upstream_misses_it(result);
   }
@@ -80,6 +73,7 @@ std::string explain(const CaseResult& result) {
 
   add_line("error", result.error);
   add_line("judged", coverage_label(result.coverage));
+  add_line("compiled", compiled_share_label(result));
   add_line("upstream", result.upstream_status);
   add_line(result.upstream_status.empty() ? "upstream" : "",
            is_false_alarm(result) ? "" : result.upstream_detail);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -97,6 +98,16 @@ std::string score_label(double score) {
 
 std::string tensor_label(const TensorFacts& tensor) {
   return fmt::format("{}[{}]", tensor.dtype, fmt::join(tensor.shape, ", "));
+}
+
+std::string compiled_share_label(const CaseResult& result) {
+  const auto counter = [&](const char* name) {
+    const auto found = result.counters.find(name);
+    return found == result.counters.end() ? 0 : found->second;
+  };
+  const std::int64_t all = counter("forward_ops");
+  const std::int64_t eager = std::min(counter("forward_ops_left_eager"), all);
+  return eager == 0 ? "" : fmt::format("{}% of the forward ops ran compiled", 100 * (all - eager) / all);
 }
 
 std::string coverage_label(const std::map<std::string, Coverage>& coverage) {

@@ -5,6 +5,8 @@
 #include <map>
 #include <optional>
 
+#include "core/semantics/op_table.h"
+
 namespace assay::judge {
 namespace {
 
@@ -52,7 +54,7 @@ Frontier find_frontier(const Trace& trace, const Trace& other) {
   std::ranges::sort(frontier.agreed, {}, farthest_first);
   // Layout copies come and go with every rewrite, so one heads a chain by chance.
   std::stable_partition(frontier.changed.begin(), frontier.changed.end(),
-                        [&trace](int value) { return trace.values[value].op != "aten.clone"; });
+                        [&trace](int value) { return !semantics::row_of(trace.values[value].op).copies; });
   return frontier;
 }
 

@@ -31,8 +31,6 @@ constexpr double kCoordinateUnits = 8;  // per element of the longest axis
 constexpr double kTransformFactor = 32;
 
 constexpr double kTf32HalfUlp = 0x1p-11;
-constexpr double kTieBreak = 0x1p-50;
-constexpr double kTieBreakAtZero = 0x1p-900;
 constexpr double kMaskSentinel = 8192;  // larger values are mostly stand-ins for minus infinity
 constexpr double kRewriteRelative = 0x1p-26;
 constexpr double kRewriteAbsolute = 0x1p-40;
@@ -96,19 +94,14 @@ std::optional<Noise> Lane::on_input(const Site& site, DType dtype, std::uint64_t
   const OpModel& model = site.model;
   const DType working = simulated(*this, site.working, site.constant);
   // Type promotion casts an integer or a zero-dimensional operand down to the working dtype.
-  const bool demoted =
-      !model.accumulates() && model.kind != OpKind::kRanking && is_narrow(working) && !is_narrow(dtype);
-  if (exact() || (!demoted && (rounded || !numeric::is_float(dtype)))) return std::nullopt;
+  const bool demoted = !model.accumulates() && is_narrow(working) && !is_narrow(dtype);
+  if (exact() || model.kind == OpKind::kRanking) return std::nullopt;
+  if (!demoted && (rounded || !numeric::is_float(dtype))) return std::nullopt;
 
   Noise noise = blank_noise(*this, demoted ? working : simulated(*this, dtype, site.constant), draw);
   if (demoted) {
     noise.ulps = 1;
     noise.keep_exact = true;
-    return noise;
-  }
-  if (model.kind == OpKind::kRanking) {
-    noise.relative = kTieBreak;
-    noise.absolute = kTieBreakAtZero;
     return noise;
   }
   if (only_folds(*this, site)) return std::nullopt;

@@ -44,6 +44,8 @@ struct Lane {
   double weight = 0;  // of this lane's distance from the exact one, in the spread
 
   bool exact() const { return amplitude == 0 && !rounded; }
+  // Seeds the order in which this lane breaks ties. 0 leaves them in their order of occurrence.
+  std::uint64_t tie_seed() const { return amplitude == 0 ? 0 : 2 * seed + (amplitude < 0 ? 2 : 1); }
 
   // Each gives nothing where the value stays as it is. `draw` numbers the tensors along the computation.
   std::optional<numeric::Noise> on_input(const Site& site, numeric::DType dtype, std::uint64_t draw) const;

@@ -4,9 +4,9 @@
 
 namespace assay::judge {
 
-bool is_worth_fitting(std::size_t ops, std::size_t earlier_sightings) {
-  constexpr std::size_t kFittedSightings = 4;
-  return ops > 1 && earlier_sightings < kFittedSightings;
+bool is_worth_fitting(std::size_t ops, std::size_t earlier_occurrences) {
+  constexpr std::size_t kFittedOccurrences = 4;
+  return ops > 1 && earlier_occurrences < kFittedOccurrences;
 }
 
 double explained_share(double effect_by_error, double effect_squared, double error_squared) {

@@ -29,6 +29,14 @@ struct Reading {
   bool outside() const { return score > kRmsGate; }
 };
 
+// What the gates come to for a tensor with this many judged elements, of which `nonzero` count towards bias.
+struct Limits {
+  double rms = 0;
+  double worst = 0;
+  double bias = 0;
+};
+Limits limits_of(const Gates& gates, double judged, double nonzero);
+
 double rms_of(const numeric::Sums& sums);
 double bias_of(const numeric::Sums& sums);
 

@@ -26,30 +26,30 @@ constexpr int kPlainLanes = 8;
 
 bool is_local(Scope scope) { return scope <= Scope::kComposite; }
 
-Gates gates_for(const Charge& charge) {
-  switch (charge.scope) {
+Gates gates_for(const Criteria& criteria) {
+  switch (criteria.scope) {
     case Scope::kComposite:
       return {kRmsGate * kCompositeSlack, kWorstGate * kCompositeSlack};
     case Scope::kRewrite:
       return {kRmsGate, kProgramWorstGate};
     case Scope::kProgram:
-      return {kRmsGate, kProgramWorstGate, charge.narrow};
+      return {kRmsGate, kProgramWorstGate, criteria.narrow};
     case Scope::kBackstop:
       return {kBackstopRmsGate, kBackstopWorstGate};
     default:
-      return {kRmsGate, kWorstGate, charge.narrow};
+      return {kRmsGate, kWorstGate, criteria.narrow};
   }
 }
 
-std::vector<Arithmetic> weaker_arithmetics(const Charge& charge) {
+std::vector<Arithmetic> weaker_arithmetics(const Criteria& criteria) {
   std::vector<Arithmetic> weaker;
-  const bool atomic = charge.scope == Scope::kGeneratedKernel && charge.model.scatters;
-  if (charge.scope != Scope::kLibraryOp && !atomic) return weaker;
-  if (charge.model.kind == OpKind::kResample) weaker.push_back(Arithmetic::kFloat32Coordinates);
-  if (charge.model.kind == OpKind::kConvolution && !charge.narrow) {
+  const bool atomic = criteria.scope == Scope::kGeneratedKernel && criteria.model.scatters;
+  if (criteria.scope != Scope::kLibraryOp && !atomic) return weaker;
+  if (criteria.model.kind == OpKind::kResample) weaker.push_back(Arithmetic::kFloat32Coordinates);
+  if (criteria.model.kind == OpKind::kConvolution && !criteria.narrow) {
     weaker.push_back(Arithmetic::kTransformConvolution);
   }
-  if (charge.narrow && charge.model.kind > OpKind::kRanking)
+  if (criteria.narrow && criteria.model.kind > OpKind::kRanking)
     weaker.push_back(Arithmetic::kStorageIntermediates);
   return weaker;
 }
@@ -74,13 +74,13 @@ std::string reason_for(const Reading& reading, const numeric::Sums& sums) {
 Verdict verdict_from(const numeric::Sums& sums, const Gates& gates) {
   const Reading reading = read_gates(sums, gates);
   if (!reading.outside()) return {.score = reading.score, .judged = sums.judged > 0 || sums.skipped == 0};
-  return {Outcome::kWrong, reading.score, std::string(reading.gate), reason_for(reading, sums)};
+  return {Outcome::kWrong, reading.score, std::string(reading.gate), reason_for(reading, sums), true, gates};
 }
 
 }  // namespace
 
-Verdict screen(const Charge& charge, const numeric::Sums& sums) {
-  return verdict_from(sums, gates_for(charge));
+Verdict screen(const Criteria& criteria, const numeric::Sums& sums) {
+  return verdict_from(sums, gates_for(criteria));
 }
 
 Verdict shape_verdict(const Shape& observed, const Shape& expected) {
@@ -88,18 +88,37 @@ Verdict shape_verdict(const Shape& observed, const Shape& expected) {
           fmt::format("the result has shape {} where {} is expected", observed, expected)};
 }
 
-Verdict dtype_verdict() {
-  return {Outcome::kWrong, kMaxScore, "shape", "the result is missing or has another dtype"};
+Verdict dtype_verdict(std::string_view observed, std::string_view expected) {
+  return {Outcome::kWrong, kMaxScore, "shape",
+          fmt::format("the result has dtype {} where {} is expected", observed, expected)};
+}
+
+Verdict presence_verdict(bool observed) {
+  return {Outcome::kWrong, kMaxScore, "shape",
+          observed ? "the program as written does not make or change this result" : "the result is missing"};
+}
+
+Verdict in_rounded_steps(Verdict verdict) {
+  verdict.outcome = Outcome::kImprecise;
+  verdict.reason = "explained by each step of its formula being rounded to the storage dtype";
+  return verdict;
+}
+
+bool needs_steady_reference(const Verdict& screened) { return screened.score > kPlainRms; }
+
+Verdict with_unsteady_reference(Verdict screened) {
+  screened.reason = "the op gives another result each time, in float64 too";
+  return screened;
 }
 
 Lane observed_lane() { return {.rounded = true, .weight = 1}; }
 
-Trial::Trial(const Charge& charge, int results) : charge_(charge), defendants_(results) {
-  const Arithmetic standard = charge.scope == Scope::kRewrite ? Arithmetic::kFloat32 : Arithmetic::kStandard;
+Trial::Trial(const Criteria& criteria, int results) : criteria_(criteria), suspects_(results) {
+  const Arithmetic standard = criteria.scope == Scope::kRewrite ? Arithmetic::kFloat32 : Arithmetic::kStandard;
   rounds_ = {{standard, 2}};
-  // Both grades short of `wrong` pass, so with a precedent few lanes are spent on telling them apart.
-  if (!charge.has_precedent) rounds_.insert(rounds_.end(), {{standard, 6}, {standard, 24}});
-  for (const Arithmetic weaker : weaker_arithmetics(charge)) {
+  // Both grades short of `wrong` pass, so after one imprecise call few lanes are spent on telling them apart.
+  if (!criteria.was_imprecise) rounds_.insert(rounds_.end(), {{standard, 6}, {standard, 24}});
+  for (const Arithmetic weaker : weaker_arithmetics(criteria)) {
     rounds_.insert(rounds_.end(), {{weaker, 4}, {weaker, 28}});
   }
 }
@@ -107,17 +126,17 @@ Trial::Trial(const Charge& charge, int results) : charge_(charge), defendants_(r
 bool Trial::in_weaker_round() const { return rounds_.at(round_).arithmetic > Arithmetic::kFloat32; }
 
 Lane Trial::lane_at(int index, Arithmetic arithmetic) const {
-  Lane lane{.arithmetic = arithmetic, .hardware = charge_.hardware};
+  Lane lane{.arithmetic = arithmetic, .hardware = criteria_.hardware};
   // Random noise never reproduces a tie, or a rounding that all elements share.
   if (index == 1) {
     lane.rounded = true;
-    lane.weight = is_local(charge_.scope) ? 1 / kDeviationsInLargest : 1;
+    lane.weight = is_local(criteria_.scope) ? 1 / kDeviationsInLargest : 1;
     return lane;
   }
   // Lanes come in mirrored pairs, so that one of the two pushes each element towards its jump.
   const int pair = index / 2;
-  lane.seed = (charge_.seed << 8U) + pair;
-  if (is_local(charge_.scope)) {
+  lane.seed = (criteria_.seed << 8U) + pair;
+  if (is_local(criteria_.scope)) {
     lane.amplitude = pair % 2 == 1 && !in_weaker_round() ? kLoudAmplitude : 1;
     lane.weight = 1 / (kDeviationsInLargest * lane.amplitude);
   } else {
@@ -130,10 +149,10 @@ Lane Trial::lane_at(int index, Arithmetic arithmetic) const {
 
 std::vector<Lane> Trial::next_round() {
   std::vector<Lane> lanes;
-  if (std::ranges::none_of(defendants_, &Defendant::open) || round_ + 1 == std::ssize(rounds_)) return lanes;
+  if (std::ranges::none_of(suspects_, &Suspect::open) || round_ + 1 == std::ssize(rounds_)) return lanes;
   ++round_;
   const bool plain =
-      lanes_run_ >= kPlainLanes && std::ranges::all_of(defendants_, [](const Defendant& one) {
+      lanes_run_ >= kPlainLanes && std::ranges::all_of(suspects_, [](const Suspect& one) {
         return !one.open || (rms_of(one.standard) > kPlainRms && one.standard.outliers >= kPlainElements);
       });
   if (plain && !in_weaker_round()) return next_round();
@@ -143,37 +162,37 @@ std::vector<Lane> Trial::next_round() {
   return lanes;
 }
 
-void Trial::hear_lane(int result, const Lane& lane, const numeric::Sums& sums) {
+void Trial::add_lane(int result, const Lane& lane, const numeric::Sums& sums) {
   constexpr double kRoundedMargin = 1.25;
   constexpr double kNoisyMargin = 2;
-  Defendant& defendant = defendants_.at(result);
-  double& allowed = in_weaker_round() ? defendant.weaker_lane_bias : defendant.lane_bias;
+  Suspect& suspect = suspects_.at(result);
+  double& allowed = in_weaker_round() ? suspect.weaker_lane_bias : suspect.lane_bias;
   const double margin = lane.rounded ? kRoundedMargin : kNoisyMargin / std::abs(lane.amplitude);
   allowed = std::max(allowed, margin * bias_of(sums));
 }
 
-void Trial::hear_result(int result, const numeric::Sums& sums) {
-  Defendant& defendant = defendants_.at(result);
-  Gates gates = gates_for(charge_);
-  gates.lane_bias = defendant.lane_bias;
+void Trial::add_result(int result, const numeric::Sums& sums) {
+  Suspect& suspect = suspects_.at(result);
+  Gates gates = gates_for(criteria_);
+  gates.lane_bias = suspect.lane_bias;
   if (!in_weaker_round()) {
-    defendant.standard = sums;
-    defendant.verdict = verdict_from(sums, gates);
-    defendant.open = defendant.verdict.outcome == Outcome::kWrong;
+    suspect.standard = sums;
+    suspect.verdict = verdict_from(sums, gates);
+    suspect.open = suspect.verdict.outcome == Outcome::kWrong;
     return;
   }
   // A weaker arithmetic scatters errors more widely but does not make them lean, so bias keeps its old scale.
   numeric::Sums weaker = sums;
-  weaker.gain = defendant.standard.gain;
-  weaker.offset = defendant.standard.offset;
+  weaker.gain = suspect.standard.gain;
+  weaker.offset = suspect.standard.offset;
   if (rms_of(sums) > 0)
-    gates.lane_bias += defendant.weaker_lane_bias * rms_of(defendant.standard) / rms_of(sums);
+    gates.lane_bias += suspect.weaker_lane_bias * rms_of(suspect.standard) / rms_of(sums);
   // Where every element carries its error, it follows the partial sums, whose sizes no lane knows.
-  if (rms_of(defendant.standard) > kRmsGate) gates.worst *= kDenseWorstSlack;
+  if (rms_of(suspect.standard) > kRmsGate) gates.worst *= kDenseWorstSlack;
   if (read_gates(weaker, gates).outside()) return;
-  defendant.open = false;
-  defendant.verdict.outcome = Outcome::kImprecise;
-  defendant.verdict.reason = fmt::format("explained by {}", describe(rounds_[round_].arithmetic));
+  suspect.open = false;
+  suspect.verdict.outcome = Outcome::kImprecise;
+  suspect.verdict.reason = fmt::format("explained by {}", describe(rounds_[round_].arithmetic));
 }
 
 }  // namespace assay::judge

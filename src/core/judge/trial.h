@@ -11,7 +11,7 @@
 
 namespace assay::judge {
 
-// What is on trial.
+// What is judged.
 enum class Scope {
   kLibraryOp,
   kGeneratedKernel,  // accumulates in float32 by design, so no weaker arithmetic excuses it
@@ -21,13 +21,13 @@ enum class Scope {
   kBackstop,  // a whole program whose every step was judged by the local checks
 };
 
-struct Charge {
+struct Criteria {
   Scope scope = Scope::kLibraryOp;
   OpModel model;
   bool narrow = false;  // some value in the computation has fewer than 32 bits
   Hardware hardware;
   std::uint64_t seed = 0;
-  bool has_precedent = false;  // a weaker arithmetic has already explained another call of this op
+  bool was_imprecise = false;  // a weaker arithmetic has already explained another call of this op
 };
 
 struct Verdict {
@@ -36,13 +36,23 @@ struct Verdict {
   std::string gate;
   std::string reason;
   bool judged = true;  // false when rounding leaves every element undetermined
+  Gates gates;         // that it was held to
 };
 
 // Reads the gates once. With no spread this is the first look at a result: what passes it would pass a trial.
-Verdict screen(const Charge& charge, const numeric::Sums& sums);
+Verdict screen(const Criteria& criteria, const numeric::Sums& sums);
 
 Verdict shape_verdict(const Shape& observed, const Shape& expected);
-Verdict dtype_verdict();
+Verdict dtype_verdict(std::string_view observed, std::string_view expected);
+// For a result that only one side has.
+Verdict presence_verdict(bool observed);
+// For a wrong result that is sound beside the op's formula with each of its steps rounded.
+Verdict in_rounded_steps(Verdict verdict);
+
+// Whether a result is so far out that lanes may clear it only if the reference gives one value every time.
+bool needs_steady_reference(const Verdict& screened);
+// For such a result, when the reference does not.
+Verdict with_unsteady_reference(Verdict screened);
 
 // Stands for a real execution whose ops were judged sound, when its errors widen a spread.
 Lane observed_lane();
@@ -51,20 +61,20 @@ Lane observed_lane();
 // lane's own sums; then it scores each open result against its spread. It stops at an empty round.
 class Trial {
  public:
-  Trial(const Charge& charge, int results);
+  Trial(const Criteria& criteria, int results);
 
   std::vector<Lane> next_round();
-  bool is_open(int result) const { return defendants_.at(result).open; }
-  void hear_lane(int result, const Lane& lane, const numeric::Sums& sums);
-  void hear_result(int result, const numeric::Sums& sums);
-  const Verdict& verdict(int result) const { return defendants_.at(result).verdict; }
+  bool is_open(int result) const { return suspects_.at(result).open; }
+  void add_lane(int result, const Lane& lane, const numeric::Sums& sums);
+  void add_result(int result, const numeric::Sums& sums);
+  const Verdict& verdict(int result) const { return suspects_.at(result).verdict; }
 
  private:
   struct Round {
     Arithmetic arithmetic;
     int lanes;
   };
-  struct Defendant {
+  struct Suspect {
     bool open = true;
     Verdict verdict;
     numeric::Sums standard;  // as last scored against the standard arithmetic
@@ -75,9 +85,9 @@ class Trial {
   Lane lane_at(int index, Arithmetic arithmetic) const;
   bool in_weaker_round() const;
 
-  Charge charge_;
+  Criteria criteria_;
   std::vector<Round> rounds_;
-  std::vector<Defendant> defendants_;
+  std::vector<Suspect> suspects_;
   int round_ = -1;
   int lanes_run_ = 0;
 };

@@ -8,6 +8,7 @@
 
 #include "core/results/case.h"
 #include "core/results/finding.h"
+#include "core/results/unchecked.h"
 
 namespace assay {
 
@@ -31,13 +32,6 @@ struct Coverage {
   std::int64_t total = 0;
 };
 
-// Something a check could not judge.
-struct Unchecked {
-  std::string check;
-  std::string what;  // an op, a kernel or a result
-  std::string why;
-  int count = 1;
-};
 
 enum class Outcome { kSound, kImprecise, kWrong };
 

@@ -1,6 +1,7 @@
 // One fault seen in one case.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -21,7 +22,7 @@ struct TensorFacts {
   std::vector<std::int64_t> strides;
   int alignment = 0;  // largest power of two, up to 64, that divides the address
 
-  bool operator==(const TensorFacts&) const = default;
+  auto operator<=>(const TensorFacts&) const = default;
 };
 
 struct WrongElement {

@@ -18,6 +18,7 @@ std::string name_of(Grade grade);
 std::string name_of(Side side);
 std::string name_of(Stage stage);
 std::string name_of(Outcome outcome);
+std::string name_of(Reason reason);
 
 #define ASSAY_DECLARE_JSON(Type)               \
   void to_json(Json& json, const Type& value); \
@@ -27,6 +28,7 @@ ASSAY_DECLARE_JSON(Grade);
 ASSAY_DECLARE_JSON(Side);
 ASSAY_DECLARE_JSON(Stage);
 ASSAY_DECLARE_JSON(Outcome);
+ASSAY_DECLARE_JSON(Reason);
 ASSAY_DECLARE_JSON(CaseKey);
 ASSAY_DECLARE_JSON(UpstreamRule);
 ASSAY_DECLARE_JSON(Settings);

@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "core/judge/conclusion.h"
 #include "core/judge/divergence.h"
 #include "core/judge/error_map.h"
 #include "core/judge/kernel_plan.h"
+#include "core/judge/ledger.h"
 
 namespace assay::judge {
 namespace {
@@ -78,38 +78,42 @@ TEST(Divergence, NamesAViewThatAPassChanged) {
   EXPECT_EQ(find_divergence(before, after, true).at(0).op, "permute");
 }
 
-Sighting wrong_kernel(const std::vector<std::string>& ops) {
-  Sighting sighting{.finding = {.side = Side::kCompiled, .stage = Stage::kKernel, .score = 50}};
-  for (const std::string& op : ops) sighting.candidates.push_back({.op = op, .fit = -1});
-  return sighting;
+Occurrence wrong_kernel(const std::vector<std::string>& ops) {
+  Occurrence occurrence{.finding = {.side = Side::kCompiled, .stage = Stage::kKernel, .score = 50}};
+  for (const std::string& op : ops) occurrence.candidates.push_back({.op = op, .fit = -1});
+  return occurrence;
 }
 
-TEST(Conclusion, OneFaultInDifferentlyFusedKernelsIsOneFinding) {
-  CaseResult result{.calls = {{.check = "kernels", .ops = {"aten.sum", "aten.add"}, .count = 9}}};
-  conclude({wrong_kernel({"aten.sum", "aten.where"}), wrong_kernel({"aten.add", "aten.where"})}, result);
-  ASSERT_EQ(result.findings.size(), 1);
-  EXPECT_EQ(result.findings[0].ops.at(0), "aten.where");
-  EXPECT_EQ(result.findings[0].bad_calls, 2);
-  EXPECT_EQ(result.status, status::kFailAccuracy);
+TEST(Blame, OneFaultInDifferentlyFusedKernelsIsOneFinding) {
+  const std::vector<Finding> findings =
+      findings_from({wrong_kernel({"aten.sum", "aten.where"}), wrong_kernel({"aten.add", "aten.where"})},
+                    {{.check = "kernels", .ops = {"aten.sum", "aten.add"}, .count = 9}});
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_EQ(findings[0].ops.at(0), "aten.where");
+  EXPECT_EQ(findings[0].bad_calls, 2);
 }
 
-TEST(Conclusion, TwoFaultsAreTwoFindings) {
-  CaseResult result;
-  conclude({wrong_kernel({"aten.sum"}), wrong_kernel({"aten.erf"})}, result);
-  EXPECT_EQ(result.findings.size(), 2);
+TEST(Blame, TwoFaultsAreTwoFindings) {
+  EXPECT_EQ(findings_from({wrong_kernel({"aten.sum"}), wrong_kernel({"aten.erf"})}, {}).size(), 2);
 }
 
-std::string status_with(std::map<std::string, Coverage> coverage) {
-  CaseResult result{.coverage = std::move(coverage)};
-  conclude({}, result);
-  return result.status;
-}
+TEST(Ledger, AnyWrongFailsAndOtherwiseAnyUncheckedIsInconclusive) {
+  Ledger ledger({"ops", "kernels"});
+  EXPECT_EQ(ledger.conclude({}).status, status::kInconclusive);  // nothing was judged
+  ledger.add_judged("ops", 1'000'000);
+  ledger.add_occurrence({.finding = {.grade = Grade::kImprecise}});
+  EXPECT_EQ(ledger.conclude({}).status, status::kPass);
 
-TEST(Conclusion, EachSideNeedsOneCheckThatJudgedEnough) {
-  EXPECT_EQ(status_with({{"ops", {99, 100}}, {"kernels", {1, 9}}, {"program", {3, 3}}}), status::kPass);
-  EXPECT_EQ(status_with({{"ops", {50, 100}}, {"kernels", {9, 9}}}), status::kInconclusive);
-  EXPECT_EQ(status_with({{"ops", {9, 9}}, {"kernels", {1, 9}}, {"rewrites", {3, 3}}}), status::kInconclusive);
-  EXPECT_EQ(status_with({{"ops", {0, 0}}}), status::kInconclusive);
+  for (int i = 0; i < 2; ++i) ledger.add_unchecked({.check = "ops", .what = "aten.geqrf"});
+  const CaseResult result = ledger.conclude({});
+  EXPECT_EQ(result.status, status::kInconclusive);
+  EXPECT_EQ(result.coverage.at("ops").total, 1'000'002);
+  EXPECT_EQ(result.unchecked.at(0).count, 2);
+  EXPECT_FALSE(ledger.is_complete("ops"));
+  EXPECT_EQ(ledger.conclude({.status = status::kFailToRun}).status, status::kFailToRun);
+
+  ledger.add_occurrence(wrong_kernel({"aten.sum"}));
+  EXPECT_EQ(ledger.conclude({.status = status::kFailToRun}).status, status::kFailAccuracy);
 }
 
 std::vector<std::string> patterns_where(bool (*is_wrong)(int row, int column)) {

@@ -54,9 +54,9 @@ Verdict try_op(OpKind kind, Scope scope, const std::function<void(Doubles&)>& sp
         numeric::perturb(vector_view(values), vector_view(values), *noise, {});
       }
       numeric::widen_spread(vector_view(values), vector_view(exact), lane.weight, vector_view(spread), {});
-      trial.hear_lane(0, lane, sums_of(values));
+      trial.add_lane(0, lane, sums_of(values));
     }
-    trial.hear_result(0, sums_of(observed));
+    trial.add_result(0, sums_of(observed));
   }
   return trial.verdict(0);
 }
@@ -120,12 +120,24 @@ TEST(Trial, AResultThatRoundingLeavesUndeterminedIsNotJudged) {
 }
 
 TEST(OpModel, CountsTheTermsOfEachSum) {
-  EXPECT_EQ(model_of("addmm", false, {{5}, {3, 70}, {70, 5}}, {{3, 5}}).terms, 70);
-  EXPECT_EQ(model_of("convolution", false, {{8, 4, 9, 9}, {6, 4, 3, 3}}, {{8, 6, 7, 7}}).terms, 36);
-  EXPECT_EQ(model_of("convolution_backward", false, {{8, 6, 7, 7}, {8, 4, 9, 9}, {6, 4, 3, 3}}, {}).terms,
-            392);
-  EXPECT_EQ(model_of("an_op_of_the_future", false, {{10, 30}}, {{10}}).terms, 30);
-  EXPECT_EQ(model_of("_foreach_add_", false, {}, {}).kind, OpKind::kRounded);
+  const auto terms = [](const char* op, const std::vector<Shape>& inputs, const std::vector<Shape>& outputs) {
+    return model_of(semantics::row_of(op), inputs, outputs).terms;
+  };
+  EXPECT_EQ(terms("aten.addmm", {{5}, {3, 70}, {70, 5}}, {{3, 5}}), 70);
+  EXPECT_EQ(terms("aten.convolution", {{8, 4, 9, 9}, {6, 4, 3, 3}}, {{8, 6, 7, 7}}), 36);
+  EXPECT_EQ(terms("aten.convolution_backward", {{8, 6, 7, 7}, {8, 4, 9, 9}, {6, 4, 3, 3}}, {}), 392);
+  EXPECT_EQ(terms("aten.an_op_of_the_future", {{10, 30}}, {{10}}), 30);
+}
+
+TEST(OpTable, ARowBelongsToOneNamespaceAndServesEveryFormOfItsOp) {
+  using semantics::row_of;
+  EXPECT_EQ(row_of("aten.rms_norm").reference, "rms_norm");
+  EXPECT_EQ(row_of("mylib.rms_norm").reference, "");
+  EXPECT_EQ(row_of("mylib.rms_norm").role, semantics::Role::kComposed);
+  EXPECT_EQ(row_of("aten._foreach_add_").kind, OpKind::kRounded);
+  EXPECT_TRUE(row_of("aten.copy_").copies_into);
+  EXPECT_FALSE(row_of("aten.copy").copies_into);
+  EXPECT_NE(row_of("c10d.allreduce_").why_no_reference, "");
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 
 #include "core/repro/cutting.h"
 #include "core/repro/effort.h"
-#include "core/repro/listing.h"
+#include "core/repro/gate.h"
 #include "core/repro/shrinking.h"
 #include "core/repro/views.h"
 
@@ -164,18 +164,27 @@ TEST(MergingViews, RefusesWhatNoBoxGives) {
   EXPECT_FALSE(as_permuted_box({4, 6}, {2, 4}, {6, 1}, 4));  // runs over the ends of rows
 }
 
+// Every element is off by `error` standard deviations, and the first by `first`.
+std::optional<Gate> gate_for(const judge::Verdict& verdict, double first, double error) {
+  const std::vector<double> ones(10'000, 1);
+  std::vector<double> got(ones.size(), 1 + error);
+  got[0] = 1 + first;
+  return choose_gate(verdict, {got, ones, ones});
+}
+
 TEST(ChoosingAGate, TakesThePlainestThatTrips) {
-  const auto chosen = [](double worst, double rms, double lean, bool leans) {
-    const auto gate = choose_gate({.elements = 10'000, .leans = leans}, [&](const std::string& statistic) {
-      return statistic == "z.abs().max()" ? worst : statistic.ends_with("sqrt()") ? rms : lean;
-    });
-    return gate ? gate->name : "none";
-  };
-  EXPECT_EQ(chosen(500, 90, 3, true), "worst error");
-  EXPECT_EQ(chosen(13, 8, 0, false), "RMS error");
-  EXPECT_EQ(chosen(4, 2, 1.5, true), "gain");
-  EXPECT_EQ(chosen(4, 2, 1.5, false), "none");
-  EXPECT_EQ(chosen(NAN, NAN, NAN, true), "none");
+  EXPECT_EQ(gate_for({.gate = "bias"}, 500, 90).value().statistic, Statistic::kWorst);
+  EXPECT_EQ(gate_for({}, 13, 8).value().statistic, Statistic::kRms);
+  EXPECT_EQ(gate_for({.gate = "bias"}, 4, 1.5).value().statistic, Statistic::kGain);
+  EXPECT_FALSE(gate_for({}, 4, 1.5));
+  EXPECT_EQ(gate_for({}, NAN, 0).value().statistic, Statistic::kWorst);
+}
+
+TEST(ChoosingAGate, KeepsTheLimitsThatTheJudgeUsed) {
+  const judge::Verdict verdict =
+      judge::screen({.scope = judge::Scope::kProgram}, {.judged = 10'000, .worst = 500});
+  EXPECT_EQ(gate_for(verdict, 500, 0).value().limit, verdict.gates.worst);
+  EXPECT_FALSE(gate_for(verdict, verdict.gates.worst - 1, 0));
 }
 
 TEST(Effort, RepeatsARareFaultUntilAMissIsUnlikely) {

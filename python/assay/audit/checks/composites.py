@@ -1,37 +1,63 @@
 """Composite ops, judged whole: a recipe of sound ops can still be a wrong way to compute its function."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
 
-from assay import _native
-from assay.adapter.ops import Op, Watcher
-from assay.audit.casebook import Casebook
-from assay.audit.checks.ops import EagerCall, blame_eager
-from assay.audit.fragment import flatten
+from assay._native import Scope, Side
+from assay.adapter.ops import composite_kernel
+from assay.adapter.watcher import Args, Kwargs, Watcher
+from assay.audit.checks.eager_call import EagerCall
+from assay.audit.checks.ops import blame_eager
 from assay.audit.locator import Locator
-from assay.audit.oracle import Oracle, is_inexact
-from assay.audit.references import is_defined
+from assay.audit.oracle import Oracle
+from assay.audit.record import Record
+from assay.audit.step import Step, as_written, running
+from assay.errors import tolerate
+from assay.ir.dtypes import is_inexact
+from assay.ir.op import Op
+from assay.ir.trees import tensors_in
+from assay.semantics import has_one_answer
 
 
-class CompositesCheck(Watcher):
+def check_composites(oracle: Oracle, record: Record, step: Step) -> None:
+    """Each part of a composite is an obligation of its own, so this can only add findings."""
+    if not step.has_forward:
+        return
+    module, args, kwargs = replace(step, differentiates_inputs=False).prepare()
+    try:
+        with (
+            torch.inference_mode(),
+            step.autocast(),
+            running(as_written, _Composites(oracle, record, Locator(module))),
+        ):
+            module(*args, **kwargs)
+    except Exception as error:
+        tolerate(error)
+        record.note(
+            "Composite ops were judged only by their parts: the program does not run in inference mode."
+        )
+
+
+class _Composites(Watcher):
     """Composites reach a watcher whole only under `torch.inference_mode`."""
 
-    def __init__(self, oracle: Oracle, book: Casebook, locator: Locator) -> None:
+    def __init__(self, oracle: Oracle, record: Record, locator: Locator) -> None:
         super().__init__()
         self._oracle = oracle
-        self._book = book
+        self._record = record
         self._locator = locator
         self._parts: list[Op] = []
         self._signatures: set[Any] = set()
 
-    def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        recipe = op.composite_kernel()
+    def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
+        recipe = composite_kernel(op)
         if recipe is None:
             if not (op.is_view or op.is_allocator):
                 self._parts.append(op)
             return op.target(*args, **kwargs)
-        tensors = [leaf for leaf in flatten(args) if isinstance(leaf, torch.Tensor)]
+        tensors = tensors_in(args)
         signature = (op, *((tensor.dtype, tensor.dim()) for tensor in tensors))
         if (
             op.is_view
@@ -45,15 +71,15 @@ class CompositesCheck(Watcher):
         with self:
             result = recipe(*args, **kwargs)
         if call.is_plain and self._is_on_its_own(self._parts[first:]):
-            claim = call.claim(result, _native.Scope.COMPOSITE)
-            ruling = claim.judge(self._oracle) if claim and call.is_plain else None
-            if claim and ruling and ruling.outcome == "wrong":
-                blame_eager(self._oracle, self._book, claim, ruling, *self._locator.here())
+            claim = call.claim(result, Scope.COMPOSITE)
+            assessment = claim.judge(self._oracle) if claim and call.is_plain else None
+            if claim and assessment and assessment.is_wrong:
+                blame_eager(self._oracle, self._record, claim, assessment, *self._locator.here())
                 self._parts.append(op)
         return result
 
     def _is_on_its_own(self, parts: list[Op]) -> bool:
         """Whether an error would be the recipe's: it has several steps, each well defined and sound."""
-        blamed = {finding["ops"][0] for finding in self._book.wrong_ones(side="eager")}
-        steps = [part for part in parts if part.name not in ("_to_copy", "clone", "to", "contiguous")]
-        return len(steps) > 1 and all(is_defined(part) and part.label not in blamed for part in parts)
+        blamed = {finding.ops[0] for finding in self._record.wrong_so_far(Side.EAGER) if finding.ops}
+        steps = [part for part in parts if not (part.row.copies or part.row.casts)]
+        return len(steps) > 1 and all(has_one_answer(part) and part.label not in blamed for part in parts)

@@ -7,22 +7,23 @@ from typing import Any
 import torch
 
 from assay.adapter.compiler import Region
-from assay.adapter.ops import unwatched
-from assay.audit.casebook import Casebook
+from assay.adapter.watcher import unwatched
 from assay.audit.checks.program import ProgramCheck
+from assay.audit.lanes.observer import Observer
+from assay.audit.lanes.program import following, run_lane
 from assay.audit.oracle import Oracle
-from assay.audit.program_lanes import run_lane
+from assay.audit.record import Record
+from assay.audit.results import kept
 from assay.audit.step import Step
-from assay.errors import tolerate
-from assay.models.placement import Mover, map_tensors
-from assay.subject import Instance, Subject
+from assay.ir.copying import Mover, map_tensors
+from assay.ir.gap import Gap, gap_from
+from assay.subject import Calling, Instance, Subject
 
 
-class _GraphCall(torch.nn.Module):
+class _GraphCall:
     """One call of a graph, replayed under the grad and autocast modes that it had."""
 
     def __init__(self, region: Region, args: tuple[Any, ...], device: str) -> None:
-        super().__init__()
         self.region = region
         self.is_leaf = [not isinstance(x, torch.Tensor) or x.is_leaf for x in args]
         self.grad_enabled = torch.is_grad_enabled()
@@ -33,7 +34,9 @@ class _GraphCall(torch.nn.Module):
             self.args = map_tensors(Mover(always_copy=True), args)
 
     def instance(self, seed: int) -> Instance:
-        return Instance(self, map_tensors(Mover(always_copy=True), self.args), {})
+        return Instance(
+            Calling(self.replay(self.region.captured)), map_tensors(Mover(always_copy=True), self.args), {}
+        )
 
     def replay(self, graph: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any) -> Any:
@@ -46,38 +49,43 @@ class _GraphCall(torch.nn.Module):
 
         return call
 
-    def forward(self, *args: Any) -> Any:
-        return self.replay(self.region.captured)(*args)
-
 
 class GraphsCheck:
-    def __init__(self, oracle: Oracle, book: Casebook, step: Step) -> None:
+    def __init__(self, oracle: Oracle, record: Record, step: Step) -> None:
         self._oracle = oracle
-        self._book = book
+        self._record = record
         self._step = step
         self._calls: dict[int, _GraphCall] = {}
 
-    def record(self, region: Region, args: tuple[Any, ...]) -> None:
+    def note_call(self, region: Region, args: tuple[Any, ...]) -> None:
         if id(region) not in self._calls:
-            self._calls[id(region)] = _GraphCall(region, args, torch.device(self._step.key["device"]).type)
+            self._calls[id(region)] = _GraphCall(region, args, self._step.device.type)
 
     def judge(self) -> None:
         while self._calls:
             call = self._calls.pop(next(iter(self._calls)))
             try:
-                judged, total = self._judge(call)
+                gap = self._judge(call)
             except Exception as error:
-                self._book.unchecked("kernels", "a graph", f"it could not be replayed: {tolerate(error)}")
-                judged, total = 0, 1
-            self._book.count("kernels", judged == total, 1)
+                gap = gap_from(error, "a graph")
+            self._record.obligations("kernels", [gap])
 
-    def _judge(self, call: _GraphCall) -> tuple[int, int]:
-        settings = self._step.settings | {"iterations": 1, "optimizer": "", "loss": "cotangent"}
-        key = self._step.key | {"dtype": "as_built"}  # the call brings its own autocast
-        step = Step(Subject(call.instance, torch.mean), key, settings, self._step.seed, False)
-        exact = run_lane(self._oracle, step)
-        compiled = step.run(step.prepare(), lambda function, instance: call.replay(call.region.compiled))
-        check = ProgramCheck(self._oracle, self._book, step, exact, exact.real, [compiled], backstop=False)
-        if check.confirm():
-            check.blame()
-        return check.judged("kernels")
+    def _judge(self, call: _GraphCall) -> Gap | None:
+        oracle, whole = self._oracle, self._step
+        step = Step(Subject(call.instance, torch.mean), whole.device, whole.seed, whole.is_training)
+        exact = run_lane(oracle, step)
+        eager, observer = kept(exact.real), Observer(oracle) if any(exact.cuts) else None
+        compiled = step.run(
+            step.prepare(), lambda function, instance: call.replay(call.region.compiled), observer
+        )
+        opaque = [cut.gap for cut in exact.cuts if not cut.is_draw]
+        if observer:
+            exact = following(oracle, step, exact, observer.cuts)
+            assert exact.script
+            compiled |= exact.script.given_by_compiled()
+            eager = {} if exact.script.changes_values else eager
+        check = ProgramCheck(oracle, self._record, step, exact, eager, is_backstop=False)
+        check.judge([compiled])
+        if check.wrong:
+            check.blame(check.wrong)
+        return next(filter(None, [*check.obligations(), *opaque]), None)

@@ -1,118 +1,96 @@
-"""The Whole-program check: compiled results against the shadow of the program as written."""
+"""The Whole-program check: real results against the shadow of the program as written."""
 
-from functools import partial
+from dataclasses import replace
 
 from assay import _native
-from assay.audit.casebook import Casebook
-from assay.audit.fragment import Place
-from assay.audit.oracle import Oracle, is_narrow
-from assay.audit.program_lanes import Comparison, LaneRun, run_lane
-from assay.audit.step import Results, Step
-from assay.audit.trial import Defendant
+from assay._native import Outcome, Scope, Side, Stage
+from assay.audit import judge
+from assay.audit.judge import Assessment
+from assay.audit.lanes.program import LaneRun, run_lane
+from assay.audit.oracle import Oracle
+from assay.audit.record import Record
+from assay.audit.results import Key, Results
+from assay.audit.step import Step
+from assay.audit.whole_results import Assessments, WholeResults, as_values, worst_of, wrong_among
+from assay.ir.fragment import Place
+from assay.ir.gap import Gap, Reason
 
 
 class ProgramCheck:
     def __init__(
-        self,
-        oracle: Oracle,
-        book: Casebook,
-        step: Step,
-        exact: LaneRun,
-        eager: Results,
-        executions: list[Results],
-        *,
-        backstop: bool,
+        self, oracle: Oracle, record: Record, step: Step, exact: LaneRun, eager: Results, *, is_backstop: bool
     ) -> None:
-        """Screens at once, and lets go of the results that pass."""
+        """`eager` is empty if it is no execution of the same draws as `exact`."""
         self._oracle = oracle
-        self._book = book
-        self._step = step
-        self._exact = exact
-        self._is_backstop = backstop
-        narrow = step.key["dtype"].startswith("amp") or any(
-            is_narrow(tensor.dtype) for tensor in eager.values()
-        )
-        scope = _native.Scope.BACKSTOP if backstop else _native.Scope.PROGRAM
-        self._names = [name for name, lane in exact.lanes.items() if lane.is_computed or lane.unknown]
+        self._record = record
+        self._eager = eager
+        self._is_backstop = is_backstop
         # Eager widens an envelope only where its own ops were judged sound.
-        trusted = book.covers("ops") and not book.wrong_ones(side="eager")
-        screened = [
-            self._screen(oracle.charge(scope, _native.OpModel(), narrow), compiled, eager, trusted)
-            for compiled in executions
-        ]
-        self.comparison = max(
-            screened, key=lambda comparison: len(comparison.defendants) + len(comparison.wrong)
-        )
-        self._eager = {name: eager[name] for name in self.comparison.defendants}
-        self._executions = executions if len(executions) > 1 else []
+        is_trusted = record.is_complete("ops") and not record.wrong_so_far(Side.EAGER)
+        scope = Scope.BACKSTOP if is_backstop else Scope.PROGRAM
+        self.work = WholeResults(step, exact, {}, scope, eager if is_trusted else {})
+        self._assessments: Assessments = {}
+        self._executions: list[Results] = []
 
-    def _screen(self, charge: _native.Charge, compiled: Results, eager: Results, trusted: bool) -> Comparison:
-        comparison = Comparison(self._oracle, self._step, charge)
-        known = [name for name, lane in self._exact.lanes.items() if not lane.unknown]
-        shared = [name for name in known if name in compiled and compiled[name].dtype == eager[name].dtype]
-        comparison.wrong |= {name: _native.dtype_verdict() for name in known if name not in shared}
-        comparison.screen({name: partial(self._defendant, name, compiled, eager, trusted) for name in shared})
-        return comparison
+    @property
+    def wrong(self) -> Assessments:
+        """The results that are wrong with nothing yet found to explain it."""
+        return wrong_among(self._assessments)
 
-    def _defendant(self, name: str, compiled: Results, eager: Results, trusted: bool) -> Defendant:
-        oracle, exact = self._oracle, self._exact.lanes[name].value
-        spread = oracle.new_spread(exact)
-        if trusted and eager[name].shape == exact.shape:
-            oracle.widen_spread(_native.observed_lane(), oracle.widen(eager[name]), exact, spread)
-        return Defendant(
-            compiled[name], exact, oracle.allowance(_native.OpModel(), compiled[name].dtype), spread
-        )
+    def judge(self, executions: list[Results]) -> None:
+        """Of several executions, the one with the most suspects."""
+        works = [replace(self.work, observed=as_values(results)) for results in executions]
+        screenings = [(work, judge.screen(self._oracle, work)) for work in works]
+        self.work, screened = max(screenings, key=lambda one: len(judge.suspects_among(one[1])))
+        self._executions = executions
+        eager_faults = self._record.wrong_so_far(Side.EAGER)
+        calls_faulty_library = self._is_backstop and any(finding.kernel for finding in eager_faults)
+        if self._record.wrong_so_far(Side.COMPILED) or calls_faulty_library:
+            screened |= dict.fromkeys(
+                judge.suspects_among(screened), _native.Verdict()
+            )  # which explains them
+        self._assessments = judge.confirm(self._oracle, self.work, screened)
+        self._set_aside_eager_faults(bool(eager_faults))
+        script = self.work.exact.script
+        if self._is_backstop and script and script.has_alike_draws:
+            # Every kernel and rewrite is sound, so the likely cause is in which order its draws were used.
+            gap = Gap(Reason.OTHER_DRAWS, "a result behind a random op", "several draws are alike")
+            self._assessments |= dict.fromkeys(self.wrong, Assessment(gap=gap))
 
-    def confirm(self) -> bool:
-        """Whether a result is wrong with nothing yet found to explain it."""
-        comparison = self.comparison
-        if not comparison.defendants and not comparison.wrong:
+    def _set_aside_eager_faults(self, is_known: bool) -> None:
+        """Compiled code may call the same faulty kernel as eager, or leave it to eager."""
+        wrong = self.wrong
+        if self._eager:
+            keys = self.work.still_wrong(self._oracle, wrong, as_values(self._eager))
+        else:
+            keys = list(wrong) if is_known else []
+        shared = {key: wrong[key] for key in keys if self._equals_eager(key, wrong[key])}
+        if shared and not is_known:
+            self.blame(shared, Side.EAGER)
+        for key in keys:
+            if key in shared or (is_known and self._is_backstop):
+                self._assessments[key] = Assessment(_native.Verdict())
+            elif is_known:
+                self._assessments[key] = Assessment(gap=Gap(Reason.EAGER_FAULT, self.work.what, key.name))
+
+    def _equals_eager(self, key: Key, assessment: Assessment) -> bool:
+        if key not in self._eager or not assessment.pair or assessment.pair.misfit():
             return False
-        if self._book.wrong_ones(side="compiled"):
-            return False
-        if self._is_backstop and any("kernel" in finding for finding in self._book.wrong_ones(side="eager")):
-            return False  # compiled code calls a library kernel that is wrong
-        if self._exact.draws:
-            # Its kernels are free to lay their draws out differently, so no difference can be pinned on them.
-            comparison.undetermined = list(comparison.defendants)
-            comparison.defendants = {}
-        comparison.confirm()
-        if self._book.wrong_ones(side="eager") and not self._is_backstop:
-            comparison.wrong = {
-                name: v for name, v in comparison.wrong.items() if not self._is_eagers_fault(name)
-            }
-        return bool(comparison.wrong)
+        beside_eager = replace(assessment.pair, exact=self._oracle.widen(self._eager[key]))
+        return beside_eager.screen(self._oracle, self.work.criteria(self._oracle)).outcome is Outcome.SOUND
 
-    def _is_eagers_fault(self, name: str) -> bool:
-        """Compiled code may call the same faulty library kernel."""
-        defendant = self.comparison.defendants.get(name)
-        if defendant is None:
-            return False
-        verdict = defendant.rescreen(self._oracle, self.comparison.charge, self._eager[name])
-        return verdict.outcome == "wrong"
-
-    def blame(self) -> None:
-        name, verdict, defendant = self.comparison.worst()
-        traced = run_lane(self._oracle, self._step, traced=True)
+    def blame(self, wrong: Assessments, side: Side = Side.COMPILED) -> None:
+        key, work = worst_of(wrong), self.work
+        traced = run_lane(self._oracle, work.step, script=work.exact.script, traced=True)
         assert traced.tracer
-        suspects = [traced.lanes[name].writer] if name in traced.lanes else []
+        suspects = [traced.values[key].writer] if key in traced.values else []
         culprits = _native.find_divergence(traced.tracer.trace(suspects), _native.Trace([], [], []), False)
         ops = [culprit.op for culprit in culprits]
-        finding = self._book.sight(verdict, defendant, Place(), side="compiled", stage="program", ops=ops)
-        finding["reason"] = f"in {name}, {finding['reason']}"
-        if self._executions:
-            wrong = [self.comparison.still_wrong(results, self._exact.lanes) for results in self._executions]
-            finding.update(runs=len(wrong), bad_runs=sum(map(bool, wrong)))
+        finding = self._record.find(wrong[key], side, Stage.PROGRAM, Place(), ops=ops)
+        finding.reason = f"in {key.name}, {finding.reason}"
+        if len(self._executions) > 1:
+            verdicts = [work.still_wrong(self._oracle, wrong, as_values(one)) for one in self._executions]
+            finding.runs, finding.bad_runs = len(verdicts), sum(map(bool, verdicts))
 
-    def judged(self, check: str) -> tuple[int, int]:
-        missed = {name: lane.unknown for name, lane in self._exact.lanes.items() if lane.unknown}
-        why = (
-            "compiled code may draw other random numbers"
-            if self._exact.draws
-            else "rounding leaves it undetermined"
-        )
-        missed |= dict.fromkeys(self.comparison.undetermined, why)
-        for reason in missed.values():
-            self._book.unchecked(check, "a result", reason)
-        names = {*self._names, *missed} or set(self._exact.lanes)
-        return len(names) - len(missed), len(names)
+    def obligations(self) -> list[Gap | None]:
+        return self.work.obligations(self._assessments)

@@ -5,29 +5,24 @@ from typing import Any
 
 import torch
 
-from assay import _native
-from assay.adapter.ops import Op, Watcher
+from assay._native import Scope, Side
+from assay.adapter.kernel_plan import KernelCheck
+from assay.adapter.watcher import Args, Kwargs, Watcher
 from assay.adapter.wrappers import BoxedCall, Listener, Lowered, probing
-from assay.audit.casebook import Casebook
+from assay.audit.checks.eager_call import EagerCall
 from assay.audit.checks.kernels import KernelsCheck, each_check
-from assay.audit.checks.ops import REPEATS, EagerCall, blame_eager
+from assay.audit.checks.ops import REPEATS, blame_eager
 from assay.audit.claim import Claim
-from assay.audit.kernel_plan import KernelCheck
 from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle
-from assay.audit.step import Results, Step
-from assay.audit.tensors import bits_of, same_bits
+from assay.audit.record import Record
+from assay.audit.step import Step
+from assay.errors import tolerate
+from assay.ir.op import Op
+from assay.ir.tensors import bits_of, same_bits
+from assay.semantics.draws import dropout_rate
 
 _RECOUNTED_KERNELS = 2
-
-
-def varies(first: Results, second: Results) -> bool:
-    if first.keys() != second.keys() or any(first[name].shape != second[name].shape for name in first):
-        return True
-    differences: dict[torch.device, list[torch.Tensor]] = {}
-    for name, tensor in first.items():
-        differences.setdefault(tensor.device, []).append((bits_of(tensor) != bits_of(second[name])).any())
-    return any(torch.stack(flags).any() for flags in differences.values())
 
 
 def _holds_data(value: Any) -> bool:
@@ -38,21 +33,21 @@ def _holds_data(value: Any) -> bool:
 class _VaryingOps(Watcher):
     """Runs each op again on its own inputs, and judges every execution of those whose results vary."""
 
-    def __init__(self, oracle: Oracle, book: Casebook, locator: Locator) -> None:
+    def __init__(self, oracle: Oracle, record: Record, locator: Locator) -> None:
         super().__init__()
         self._oracle = oracle
-        self._book = book
+        self._record = record
         self._locator = locator
         self.names: list[str] = []
 
-    def call(self, op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        draws = op.is_random and op.bind(args, kwargs).get("dropout_p", True)
-        if op.is_view or op.is_allocator or draws or not op.is_aten:
+    def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
+        draws = op.is_random and ("dropout_p" not in op.defaults or dropout_rate(op.bind(args, kwargs)))
+        if op.is_view or op.is_allocator or draws or op.row.why_no_reference or not op.is_dispatched:
             return op.target(*args, **kwargs)
         place, backward = self._locator.here()
         call = EagerCall(op, args, kwargs)
         result = op.target(*args, **kwargs)
-        claim = call.claim(result, _native.Scope.LIBRARY_OP)
+        claim = call.claim(result, Scope.LIBRARY_OP)
         if claim is None or not call.is_plain or self.names.count(op.label) >= REPEATS:
             return result
         evaluation = claim.evaluation
@@ -61,17 +56,17 @@ class _VaryingOps(Watcher):
             self.names.append(op.label)
             for observed in executions:
                 again = Claim(evaluation, observed, claim.scope)
-                ruling = again.judge(self._oracle)
-                if ruling.outcome == "wrong":
-                    blame_eager(self._oracle, self._book, again, ruling, place, backward)
+                assessment = again.judge(self._oracle)
+                if assessment.is_wrong:
+                    blame_eager(self._oracle, self._record, again, assessment, place, backward)
         return result
 
 
-def find_varying_ops(oracle: Oracle, book: Casebook, step: Step) -> None:
+def find_varying_ops(oracle: Oracle, record: Record, step: Step) -> None:
     instance = step.prepare()
-    watcher = _VaryingOps(oracle, book, Locator(instance.module))
+    watcher = _VaryingOps(oracle, record, Locator(instance.module))
     step.run(instance, watcher=watcher)
-    book.varied("eager", watcher.names)
+    record.varied(Side.EAGER, watcher.names)
 
 
 class _Checksums:
@@ -93,7 +88,7 @@ class _Checksums:
                 name = plan.launches[check.launches[0]].name
                 self.rows.append((check, name, total(claim.evaluation.inputs), total(claim.observed)))
 
-        with probing(each_check(plan, args, visit, keep=False)):
+        with probing(each_check(plan, args, visit, keep=False, on_error=tolerate)):
             return call(args)
 
 
@@ -113,7 +108,7 @@ def find_varying_kernels(execute: Callable[[Listener], Any]) -> dict[int, str]:
 
 def recount_kernels(
     oracle: Oracle,
-    book: Casebook,
+    record: Record,
     first: KernelsCheck,
     varying: dict[int, str],
     execute: Callable[[Listener], Any],
@@ -122,11 +117,11 @@ def recount_kernels(
     suspects = {*list(first.wrong)[:_RECOUNTED_KERNELS], *varying}
     runs = [first]
     while suspects and len(runs) < REPEATS:
-        runs.append(KernelsCheck(oracle, book, only=suspects))
+        runs.append(KernelsCheck(oracle, record, only=suspects))
         execute(runs[-1])
     for suspect in suspects:
         findings = [run.wrong[suspect] for run in runs if suspect in run.wrong]
         for finding in findings:
-            finding.update(runs=len(runs), bad_runs=len(findings))
+            finding.runs, finding.bad_runs = len(runs), len(findings)
         if findings:
-            findings[0]["bad_calls"] = 1
+            findings[0].bad_calls = 1

@@ -6,8 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from assay.adapter.numerics import seed_libraries
 from assay.errors import BadRequest
-from assay.models.draws import Draws, seed_libraries
+from assay.models.draws import Draws
 from assay.models.losses import mean_of_all
 from assay.models.placement import as_arguments
 from assay.models.recipe import Inputs, Recipe, Request

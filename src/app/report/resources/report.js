@@ -4,8 +4,10 @@
 const { run, cases } = JSON.parse(document.getElementById("data").textContent);
 const ROWS_AT_ONCE = 50;
 const CAUSES_AT_ONCE = 6;
-const MARKS = { pass: "✓", imprecise: "≈", wrong: "✕", error: "!", none: "–" };
-const MEANINGS = { pass: "pass", imprecise: "pass, imprecise", wrong: "wrong", error: "no verdict", none: "not run" };
+const MARKS = { pass: "✓", imprecise: "≈", wrong: "✕", unchecked: "?", error: "!", none: "–" };
+const MEANINGS = {
+  pass: "pass", imprecise: "pass, imprecise", wrong: "wrong", unchecked: "inconclusive", error: "no verdict", none: "not run",
+};
 const SVG_TAGS = new Set(["svg", "rect", "line", "text", "title"]);
 
 const byId = (id) => document.getElementById(id);
@@ -60,6 +62,7 @@ function causeCard(cause, index) {
     make("h3", {}, make("span", { class: "badge" }, cause.id), cause.title),
     make("p", {}, dotted(cause.place && `at ${cause.place}`, `in ${cause.models}`, cause.missed)),
     cause.support && make("p", { class: "quiet" }, cause.support),
+    cause.advice && make("p", {}, `To do: ${cause.advice}`),
     make("p", {}, make("code", {}, cause.command), make("button", { class: "link", onclick: showCases }, "Show its cases")));
 }
 
@@ -90,7 +93,7 @@ function caseFilter() {
   const cause = run.causes[byId("cause").value];
   const ofCause = cause && new Set(cause.cases);
   const hasStatus = (each) =>
-    status === "failed" ? ["wrong", "error"].includes(each.verdict) : status === `=${each.status}`;
+    status === "failed" ? ["wrong", "unchecked", "error"].includes(each.verdict) : status === `=${each.status}`;
   return (index) => (!ofCause || ofCause.has(index)) && (!status || hasStatus(cases[index]));
 }
 

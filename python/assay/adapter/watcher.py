@@ -1,0 +1,134 @@
+"""Watching every op that a program calls, and the ways in which it can go round the dispatcher."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cache
+from typing import Any
+from unittest import mock
+
+import torch
+from torch.utils import _python_dispatch
+
+from assay import _native
+from assay.adapter.ops import has_plain_storage, op_of
+from assay.ir.op import Op, Role
+from assay.ir.trees import tensors_in
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+_TRITON_LAUNCHERS = {"triton.runtime.jit": "JITFunction", "triton.runtime.interpreter": "InterpretedFunction"}
+
+
+class Watcher(_python_dispatch.TorchDispatchMode):
+    """Sees every op below autograd, in eager code and in what compiled code dispatches."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
+            return NotImplemented  # a tensor subclass goes first, and its own ops come here
+        op = op_of(func)
+        return (self.call_composed if op.is_composed else self.call)(op, args, kwargs or {})
+
+    def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
+        return op.target(*args, **kwargs)
+
+    def call_composed(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
+        """Runs a custom or higher-order op so that the ops which it calls are seen."""
+        target: Any = op.target
+        keys = torch._C.DispatchKey
+        if op.is_dispatched:
+            backends = torch._C.DispatchKeySet(keys.BackendSelect)
+            for tensor in tensors_in((args, kwargs)):
+                backends |= torch._C._dispatch_keys(tensor)
+            with self:
+                below = backends & torch._C._dispatch_keyset_full_after(keys.Python)
+                return target.redispatch(below, *args, **kwargs)
+        kernel = target.py_kernels.get(
+            keys.BackendSelect if op.role is Role.WRAPS_DRAW else keys.CompositeExplicitAutograd
+        )
+        if kernel is None:
+            return self.call(op, args, kwargs)
+        # Several of these kernels assert that nothing is watching.
+        is_shy = "_get_current_dispatch_mode" in kernel.__globals__
+        blind = mock.patch.dict(kernel.__globals__, _get_current_dispatch_mode=lambda: None)
+        with blind if is_shy else nullcontext(), self:
+            return kernel(*args, **kwargs)
+
+    def before_numpy(self, tensor: torch.Tensor) -> None:
+        """Its memory is about to be shared with NumPy."""
+
+    def for_tolist(self, tensor: torch.Tensor) -> torch.Tensor:
+        """The tensor whose elements Python is given."""
+        return tensor
+
+
+def unwatched() -> AbstractContextManager[Any]:
+    return _python_dispatch._disable_current_modes()
+
+
+def _active_watcher(*tensors: torch.Tensor) -> Watcher | None:
+    mode = _python_dispatch._get_current_dispatch_mode()
+    return mode if isinstance(mode, Watcher) and all(map(has_plain_storage, tensors)) else None
+
+
+@cache
+def _launch_op(kernel: str) -> Op:
+    """It is called with a function that launches the kernel, and the tensors that it may read or write."""
+    label = f"triton.{kernel}"
+    return Op(
+        lambda launch, tensors: launch(),
+        kernel,
+        label,
+        _native.row_of(label, False),
+        defaults={"launch": None, "tensors": None},
+        overwrites=["tensors"],
+    )
+
+
+@contextmanager
+def bypasses_reported() -> Iterator[None]:
+    """Tells the active watcher of values that leave for Python or NumPy, and of Triton's launches."""
+    plain_numpy, plain_tolist = torch.Tensor.numpy, torch.Tensor.tolist
+
+    def numpy(tensor: torch.Tensor, **options: Any) -> Any:
+        if watcher := _active_watcher(tensor):
+            with unwatched():
+                watcher.before_numpy(tensor)
+        return plain_numpy(tensor, **options)
+
+    def tolist(tensor: torch.Tensor) -> Any:
+        watcher = _active_watcher(tensor)
+        with unwatched() if watcher else nullcontext():
+            return plain_tolist(watcher.for_tolist(tensor) if watcher else tensor)
+
+    def reporting(plain_run: Callable[..., Any]) -> Callable[..., Any]:
+        def run(kernel: Any, *args: Any, **kwargs: Any) -> Any:
+            tensors, launched = tensors_in((args, kwargs)), []
+            watcher = _active_watcher(*tensors)
+            if watcher is None or kwargs.get("warmup"):
+                return plain_run(kernel, *args, **kwargs)
+            with unwatched():
+                launch = lambda: launched.append(plain_run(kernel, *args, **kwargs))  # noqa: E731
+                watcher.call(_launch_op(kernel.fn.__name__), (launch, tensors), {})
+            return launched[0]
+
+        return run
+
+    with ExitStack() as stack:
+        for method in (numpy, tolist):
+            stack.enter_context(
+                mock.patch.object(torch.Tensor, method.__name__, torch._disable_dynamo(method))
+            )
+        for module, name in _TRITON_LAUNCHERS.items():
+            if launcher := getattr(sys.modules.get(module), name, None):
+                stack.enter_context(mock.patch.object(launcher, "run", reporting(launcher.run)))
+        yield

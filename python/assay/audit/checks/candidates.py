@@ -1,0 +1,57 @@
+"""Which of a fused kernel's ops could be behind its error, and how well each fits it."""
+
+from collections import defaultdict
+from typing import Any
+
+import torch
+
+from assay import _native
+from assay.audit.claim import Claim
+from assay.audit.judge import Assessment, Pair
+from assay.audit.lanes.runner import Runner
+from assay.audit.oracle import Oracle
+from assay.ir.fragment import Node
+from assay.ir.gap import CannotJudge
+from assay.ir.trees import with_tensors
+
+
+def candidates_for(
+    oracle: Oracle, claim: Claim, assessment: Assessment, earlier: int
+) -> dict[str, _native.Candidate]:
+    """By op. `earlier` counts the wrong kernels before this one."""
+    fragment, pair = claim.evaluation.fragment, assessment.pair
+    by_label: dict[str, list[Node]] = defaultdict(list)
+    for node in fragment.behind(fragment.outputs[claim.blamed]):
+        if node.can_be_at_fault:
+            by_label[node.label].append(node)
+    if pair and not pair.misfit() and _native.is_worth_fitting(len(by_label), earlier):
+        fits = {label: _fit(oracle, claim, pair, label) for label in by_label}
+    else:
+        fits = dict.fromkeys(by_label, _native.NOT_FITTED)
+    return {
+        label: _native.Candidate(label, nodes[0].origin, *nodes[0].place, fits[label])
+        for label, nodes in by_label.items()
+    }
+
+
+def _fit(oracle: Oracle, claim: Claim, pair: Pair, label: str) -> float:
+    """How much of the error a small gain on one op would explain."""
+
+    def amplify(node: Node, result: Any) -> Any:
+        if node.label != label or node.op.row.in_place:
+            return result
+        return with_tensors(result, lambda x: x * _native.TRIAL_GAIN if x.is_floating_point() else x)
+
+    observed, exact = pair.tensors
+    if not exact.is_floating_point():
+        # No gain explains a wrong index or mask, so the op that turns values into one is suspected.
+        nodes = [node for node in claim.evaluation.fragment.nodes if node.label == label]
+        return any(dtype and not dtype.is_floating_point for node in nodes for dtype in node.dtypes) * 1.0
+    try:
+        effect: torch.Tensor = claim.evaluation.run(Runner(oracle), amplify)[claim.blamed] - exact
+    except CannotJudge:
+        return 0
+    effect, error = (
+        t.nan_to_num(0, 0, 0).flatten() for t in (effect, observed.to(exact.device).double() - exact)
+    )
+    return _native.explained_share(float(effect @ error), float(effect @ effect), float(error @ error))

@@ -1,0 +1,1 @@
+"""Computing in fp64: one op, one fragment, or a whole program beside its real execution."""

@@ -1,0 +1,182 @@
+"""Runs ops in one lane: in fp64, with whatever rounding the lane simulates."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+
+from assay import _native
+from assay.adapter.ops import with_autograd
+from assay.audit.oracle import Oracle
+from assay.errors import describe, is_out_of_memory
+from assay.ir.dtypes import code_of, is_inexact, wide
+from assay.ir.fragment import Node, Ref, call_as_graph_means
+from assay.ir.gap import CannotJudge, Reason
+from assay.ir.op import Op
+from assay.ir.trees import substitute, tensors_in
+from assay.semantics import reference_for
+from assay.semantics.context import Context, Taken
+from assay.semantics.second_opinions import second_opinion_for, witness_for
+
+EXACT = _native.Lane()
+_CPU = torch.device("cpu")
+
+# Gives an argument's value in the lane, and its dtype in the real program.
+Fetch = Callable[[Any], tuple[Any, torch.dtype | None]]
+Operand = tuple[torch.Tensor, torch.dtype]
+
+
+@cache
+def _shapeless_model(op: Op) -> _native.OpModel:
+    return _native.model_of(op.row, [], [])
+
+
+def site_of(node: Node, operands: Sequence[Operand], results: Any, constant: bool = False) -> _native.Site:
+    model = _shapeless_model(node.op)
+    floats = [(tensor, dtype) for tensor, dtype in operands if is_inexact(dtype)]
+    if model.accumulates:
+        shapes = [[tensor.shape for tensor in tensors_in(side)] for side in (operands, results)]
+        model = _native.model_of(node.op.row, *shapes)
+        candidates = [dtype for _, dtype in floats[:1]]
+    else:
+        # As in type promotion, a zero-dimensional operand counts only if there is no other.
+        candidates = [dtype for tensor, dtype in floats if tensor.dim()] or [dtype for _, dtype in floats]
+    candidates = (
+        candidates or [dtype for dtype in node.dtypes if dtype and is_inexact(dtype)] or [torch.float32]
+    )
+    return _native.Site(model, code_of(max(candidates, key=lambda dtype: dtype.itemsize)), constant)
+
+
+def is_whole(node: Node) -> bool:
+    """Whether the node computes, and gives only whole numbers."""
+    return node.computes and not any(dtype and is_inexact(dtype) for dtype in node.dtypes)
+
+
+class Runner:
+    def __init__(
+        self,
+        oracle: Oracle,
+        lane: _native.Lane = EXACT,
+        *,
+        second_opinion: bool = False,
+        independent: bool = False,
+    ) -> None:
+        """With `independent`, a call with only whole numbers in it is not computed by its own kernel."""
+        self._independent = independent
+        self.oracle = oracle
+        self.lane = lane
+        self.exact = lane.exact
+        self._second_opinion = second_opinion
+        self._draws = 0
+
+    def _draw(self) -> int:
+        self._draws += 1
+        return self._draws
+
+    def stored(self, tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        return self.oracle.widen(tensor, self.lane.on_stored(code_of(dtype), self._draw()))
+
+    def reread(self, value: torch.Tensor, dtype: torch.dtype, by: Op) -> torch.Tensor:
+        """One loop of a kernel may reduce a value before it is rounded, and the next one load it rounded."""
+        value = self.stored(value, dtype)
+        if by.row.centres:
+            value.add_(value.abs(), alpha=self.lane.shared_rounding(code_of(dtype), self._draw()))
+        return value
+
+    def apply(self, node: Node, fetch: Fetch, site: _native.Site | None, taken: Taken | None = None) -> Any:
+        """The node's result in this lane. An exact lane needs no `site`."""
+        op = node.op
+        noisy = None if self.exact else site
+        written = op.written(node.args, node.kwargs)
+        overwritten: list[Operand] = []
+        dtypes: list[torch.dtype] = []
+
+        def convert(leaf: Any) -> Any:
+            if isinstance(leaf, Ref | torch.Tensor):
+                value, dtype = fetch(leaf)
+                if dtype is None or not isinstance(value, torch.Tensor):
+                    return value
+                dtypes.append(dtype)
+                if not noisy:
+                    return value
+                in_place = any(leaf is target for target in written)
+                if in_place:
+                    overwritten.append((value, dtype))
+                return self._disturb_input(op, noisy, value, dtype, in_place)
+            if isinstance(leaf, torch.dtype):
+                return wide(leaf)
+            if isinstance(leaf, torch.device) and self.oracle.on_cpu:
+                return _CPU
+            if noisy and isinstance(leaf, float):
+                return self.lane.on_scalar(noisy, leaf, self._draw())
+            return leaf
+
+        args, kwargs = substitute((node.args, node.kwargs), convert)
+        floats = [dtype for dtype in dtypes if is_inexact(dtype)]
+        dtype = floats[0] if floats else torch.float32
+        drawn = [fetch(draw)[0] for draw in node.draws]
+        context = Context(node, dtype, self.oracle.device, drawn, taken, self.lane.tie_seed, with_autograd)
+        result = self._call(args, kwargs, context, bool(floats) or not op.is_dispatched)
+        if not noisy:
+            return result
+        for value, dtype in overwritten:
+            rounded_to = (node.dtypes[0] if op.outs and len(node.dtypes) == 1 else None) or dtype
+            if is_inexact(dtype) and (noise := self.lane.on_output(noisy, code_of(rounded_to), self._draw())):
+                self.oracle.disturb(value, noise)
+        declared = iter(node.dtypes)
+
+        def disturb_output(value: Any) -> Any:
+            dtype = next(declared, None)
+            if dtype is None or not isinstance(value, torch.Tensor) or not is_inexact(value.dtype):
+                return value
+            if any(value is target for target, _ in overwritten):
+                return value
+            noise = self.lane.on_output(noisy, code_of(dtype), self._draw())
+            return self.oracle.widen(value, noise) if noise else value
+
+        return substitute(result, disturb_output)
+
+    def _disturb_input(
+        self, op: Op, site: _native.Site, value: torch.Tensor, dtype: torch.dtype, in_place: bool
+    ) -> Any:
+        if not is_inexact(dtype) and (dtype == torch.bool or in_place or not op.is_pointwise):
+            return value
+        noise = self.lane.on_input(site, code_of(dtype), self._draw())
+        if noise is None:
+            return value
+        if in_place:
+            self.oracle.disturb(value, noise)
+            return value
+        return self.oracle.widen(value if is_inexact(dtype) else value.double(), noise)
+
+    def _function(self, context: Context, in_whole_numbers: bool) -> Callable[..., Any]:
+        op = context.node.op
+        is_distrusted = (op, in_whole_numbers) in self.oracle.distrusted
+        if in_whole_numbers and (self._independent or is_distrusted):
+            return witness_for(op, context)
+        if not (self._second_opinion or is_distrusted):
+            return reference_for(op, context)
+        function = second_opinion_for(op, not self.oracle.on_cpu)
+        if function is None:
+            raise CannotJudge(Reason.OWN_WITNESS, op.label)
+        return function
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], context: Context, has_floats: bool) -> Any:
+        node, op = context.node, context.node.op
+        function = self._function(context, not has_floats and is_whole(node))
+        # Factories and integer arithmetic give the default dtype.
+        default = None if has_floats else torch.get_default_dtype()
+        try:
+            if default:
+                torch.set_default_dtype(torch.float64)
+            return call_as_graph_means(op, function, args, kwargs)
+        except CannotJudge:
+            raise
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise
+            raise context.no_reference(describe(error)) from error
+        finally:
+            if default:
+                torch.set_default_dtype(default)

@@ -1,0 +1,1 @@
+"""Ops, fragments, dtypes and tensors as plain data. This layer imports no other."""

@@ -1,0 +1,55 @@
+"""The Python that a reproducer consists of. The search runs these same lines, so it judges what gets written."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from assay.repro.program import Program
+from assay.repro.source import statements_of
+
+_DIFFERENTIATING = [
+    "roots, leaves = ([t for t in group if t.requires_grad] for group in (results, inputs))",
+    "seeds = [(torch.arange(y.numel()) % 13 - 3).view(y.shape).to(y) / 64 for y in roots]",
+    "results += [*inputs, *torch.autograd.grad(roots, leaves, seeds, materialize_grads=True)]",
+]
+
+
+@dataclass
+class Listing:
+    """As `Listing` in app/repro/draft.h."""
+
+    statements: list[str]
+    program: list[str]
+    step: list[str]  # `results` are the outputs, the inputs as they are left, and the gradients
+    device: str
+    calls_model: bool
+
+    def functions(self) -> dict[str, Any]:
+        """A namespace with `program` and `step(function, inputs)`."""
+        step = ["def step(function, inputs):", *(f"    {line}" for line in (*self.step, "return results"))]
+        namespace: dict[str, Any] = {"__name__": "__main__"}
+        exec(
+            compile("\n".join(["import math, operator, torch", *self.program, *step]), "repro.py", "exec"),
+            namespace,
+        )
+        return namespace
+
+
+def listing_of(program: Program, *, differentiates: bool) -> Listing:
+    parameters, statements, returned = statements_of(program)
+    calls_model = bool(program.build_model)
+    if calls_model:
+        returned = f"[y for y in torch.utils._pytree.tree_leaves({returned}) if torch.is_tensor(y)]"
+    body = [f"    {line}" for line in (*statements, f"return {returned}")]
+    step, contexts = ["torch.manual_seed(0)"] * program.draws, []
+    if calls_model:
+        step.append("inputs = [*inputs, *module.parameters(), *module.buffers()]")
+        contexts += [] if differentiates else ["torch.no_grad()"]
+    if program.autocast:
+        contexts.append(f"torch.autocast({program.device!r}, {program.autocast})")
+    arguments = f"inputs[:{len(parameters)}]" if calls_model else "inputs"
+    call = f"results = [*function(*{arguments}){'' if differentiates else ', *inputs'}]"
+    step += [f"with {', '.join(contexts)}:", f"    {call}"] if contexts else [call]
+    step += _DIFFERENTIATING * differentiates
+    return Listing(
+        statements, [f"def program({', '.join(parameters)}):", *body], step, program.device, calls_model
+    )

@@ -1,0 +1,91 @@
+"""References for ops that are tied to one vendor's library, or whose defaults depend on the dtype."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from assay.ir.trees import with_tensors
+from assay.semantics import native_convolution
+from assay.semantics.context import Context, Named, Reference
+
+aten = torch.ops.aten
+
+
+def _vendor_batch_norm(named: Named, _: Context) -> Any:
+    return (*aten.native_batch_norm(*list(named.values())[:8]), None)
+
+
+def _vendor_batch_norm_backward(named: Named, _: Context) -> Any:
+    x, gradient, *statistics, epsilon = list(named.values())[:8]
+    return aten.native_batch_norm_backward(gradient, x, *statistics, True, epsilon, [True] * 3)
+
+
+def _native_batch_norm(named: Named, context: Context) -> Any:
+    # In evaluation the saved statistics are empty on one device and copies on another.
+    result = context.own_kernel(named)
+    return result if named["training"] else (result[0], None, None)
+
+
+def _convolution(native: Callable[..., Any]) -> Reference:
+    def reference(named: Named, context: Context) -> Any:
+        args = list(named.values())
+        result = native(*args) if args[0].is_cpu and native_convolution.is_faster(args) else None
+        return context.own_kernel(named) if result is None else result
+
+    return reference
+
+
+def _fused_optimizer(named: Named, context: Context) -> Any:
+    """Its counters and scalars are float32 whatever the parameters are, and it changes none of them."""
+    scalars = {"state_steps", "lr", "grad_scale", "found_inf"} & named.keys()
+    return context.own_kernel(
+        named | {name: with_tensors(named[name], torch.Tensor.float) for name in scalars}
+    )
+
+
+def _nan_to_num(named: Named, context: Context) -> Any:
+    limits = torch.finfo(context.dtype)
+    ends = {"posinf": limits.max, "neginf": limits.min}
+    return context.own_kernel(named | {end: limit for end, limit in ends.items() if named[end] is None})
+
+
+def _rms_norm(named: Named, context: Context) -> Any:
+    if named["eps"] is None:
+        named["eps"] = torch.finfo(torch.promote_types(context.dtype, torch.float32)).eps
+    x, axes = named["input"], list(range(-len(named["normalized_shape"]), 0))
+    scale = (x.square().mean(axes, keepdim=True) + named["eps"]).rsqrt()
+    result = x * scale if named["weight"] is None else x * scale * named["weight"]
+    return result if len(context.node.dtypes) == 1 else (result, scale)
+
+
+def _softmax(named: Named, context: Context) -> Any:
+    return context.own_kernel(named | {"half_to_float": False})
+
+
+def _view(named: Named, context: Context) -> Any:
+    x: torch.Tensor = named["self"]
+    if "dtype" not in named:
+        return x.reshape(named["size"])
+    # A bit cast needs the bits, so the lane is rounded to its real dtype first.
+    bits = (x.to(context.dtype) if x.is_floating_point() else x).contiguous().view(context.node.args[1])
+    return bits.double() if bits.is_floating_point() else bits
+
+
+def _nothing(named: Named, context: Context) -> None:
+    """An assertion about the real dtype, which a lane does not have."""
+
+
+REFERENCES: dict[str, Reference] = {
+    "vendor_batch_norm": _vendor_batch_norm,
+    "vendor_batch_norm_backward": _vendor_batch_norm_backward,
+    "batch_norm": _native_batch_norm,
+    "convolution": _convolution(native_convolution.convolution),
+    "convolution_backward": _convolution(native_convolution.convolution_backward),
+    "fused_optimizer": _fused_optimizer,
+    "nan_to_num": _nan_to_num,
+    "rms_norm": _rms_norm,
+    "softmax": _softmax,
+    "view": _view,
+    "nothing": _nothing,
+}
