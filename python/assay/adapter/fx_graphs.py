@@ -16,7 +16,7 @@ from torch import fx
 
 from assay.adapter.ops import op_of
 from assay.ir.fragment import Fragment, Node, Place, Ref
-from assay.ir.op import Role
+from assay.ir.op import Op, Role
 from assay.ir.tensors import lay_out
 from assay.ir.trees import dtypes_in, flatten, substitute
 
@@ -75,6 +75,13 @@ def _body_of(
     return match.assay_rows, {then: now for then, now in pairs if isinstance(then, fx.Node)}
 
 
+def _viewed_by(node: fx.Node) -> fx.Node | None:
+    """The node that this one is a view of, in the same dtype."""
+    source = node.args[0] if callable(node.target) and op_of(node.target).is_view else None
+    is_alike = isinstance(source, fx.Node) and source.meta["val"].dtype == node.meta["val"].dtype
+    return source if is_alike and isinstance(source, fx.Node) else None
+
+
 class Snapshot:
     """A graph at one moment of its compilation. Taking one is cheap: most are never converted."""
 
@@ -118,6 +125,7 @@ class Converter:
                 self.fragment.constants[self.ids[node]] = Snapshot(value).fragment if is_graph else value
             elif node.op == "output":
                 self.fragment.outputs = list(flatten(self._refer(args[0])))
+                self.fragment.returns_one = not isinstance(args[0], list | tuple)
             else:
                 self._add_call(node, target, args, kwargs)
 
@@ -153,7 +161,7 @@ class Converter:
             return
         args, kwargs = self._refer((fx_args, fx_kwargs))
         if op.row.addresses_storage:
-            args = (self._laid_out(fx_args[0]), *args[1:])
+            args, kwargs = self._addressing(op, fx_args[0], args, kwargs)
         if value is None:
             # Some passes leave a node with several results unannotated.
             picked: dict[Any, Any] = {
@@ -202,6 +210,20 @@ class Converter:
             self.ids.setdefault(inner, self.new_id())
             args, kwargs = substitute(row[2:], lambda x: operands.get(x, x) if isinstance(x, fx.Node) else x)
             self._add_call(inner, row[1], args, kwargs)
+
+    def _addressing(self, op: Op, source: fx.Node, args: Any, kwargs: Any) -> tuple[Any, Any]:
+        """A window on a view may see all that the view was cut from, so it is put on that instead."""
+        root = source
+        while op.is_view and (viewed := _viewed_by(root)):
+            root = viewed
+        named = op.bind(args, kwargs)
+        offset = named["storage_offset"]
+        if root is source or (
+            offset is None
+            and (offset := self._size(source.meta["val"].storage_offset(), self.new_id())) is None
+        ):
+            return (self._laid_out(source), *args[1:]), kwargs
+        return (self._laid_out(root), named["size"], named["stride"], offset), {}
 
     def _laid_out(self, source: fx.Node) -> Ref:
         value, ref = source.meta["val"], Ref(self.ids[source])

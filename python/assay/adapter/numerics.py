@@ -27,7 +27,11 @@ def seed_libraries(seed: int) -> None:
 def forked_generators(device: torch.device) -> AbstractContextManager[Any]:
     """Restores the host's generator afterwards, and the device's if it has one."""
     has_generator = device.type != "cpu" and generator_state(device, None) is not None
-    return torch.random.fork_rng([device], device_type=device.type) if has_generator else torch.random.fork_rng([])
+    return (
+        torch.random.fork_rng([device], device_type=device.type)
+        if has_generator
+        else torch.random.fork_rng([])
+    )
 
 
 def generator_state(device: torch.device, generator: torch.Generator | None) -> bytes | None:

@@ -46,8 +46,10 @@ class Watcher(_python_dispatch.TorchDispatchMode):
         target: Any = op.target
         keys = torch._C.DispatchKey
         if op.is_dispatched:
-            backends = torch._C.DispatchKeySet(keys.BackendSelect)
-            for tensor in tensors_in((args, kwargs)):
+            tensors = tensors_in((args, kwargs))
+            selects = torch._C._dispatch_has_kernel_for_dispatch_key(target.name(), keys.BackendSelect)
+            backends = torch._C.DispatchKeySet(keys.BackendSelect if selects and not tensors else keys.CPU)
+            for tensor in tensors:
                 backends |= torch._C._dispatch_keys(tensor)
             with self:
                 below = backends & torch._C._dispatch_keyset_full_after(keys.Python)

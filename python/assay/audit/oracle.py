@@ -29,7 +29,7 @@ class Oracle:
         self.seed = seed
         # Ops whose own kernel was found wrong, and so cannot be the reference: on whole numbers, or in fp64.
         self.distrusted: set[tuple[Op, bool]] = set()
-        self.opaque: dict[Op, Gap] = {}  # ops that turned out to have no reference
+        self.opaque: dict[str, Gap] = {}  # by label: ops that turned out to have no reference
         self.seconded: set[Any] = set()  # the signatures of calls that have had a second opinion
         self.imprecise: set[Any] = set()  # the kinds of claim that a weaker arithmetic has explained
 

@@ -91,7 +91,11 @@ class Search:
         elif _is_leaf(value):
             yield path, value
             return
-        elif isinstance(value, _INERT) or id(value) in self._seen or (isinstance(value, FunctionType | MethodType) and not self._exhausts):
+        elif (
+            isinstance(value, _INERT)
+            or id(value) in self._seen
+            or (isinstance(value, FunctionType | MethodType) and not self._exhausts)
+        ):
             return
         elif isinstance(value, Iterator):
             parts = ((f"[{i}]", part) for i, part in enumerate(value if self._exhausts else ()))

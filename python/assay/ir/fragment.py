@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import torch
@@ -90,6 +90,7 @@ class Fragment:
     nodes: list[Node]
     outputs: list[Any]  # references, or plain values
     constants: dict[int, Any] = field(default_factory=dict)
+    returns_one: bool = False  # as a subgraph, it returns its output and not a tuple of it
 
     @cached_property
     def expiries(self) -> list[list[int]]:
@@ -114,6 +115,10 @@ class Fragment:
         """Runs the real ops, eagerly."""
         return self.run_on(dict(zip(self.inputs, inputs, strict=True)), announce)
 
+    def call(self, announce: Callable[[Node], None], *operands: Any) -> Any:
+        outputs = self.run(operands, announce)
+        return outputs[0] if self.returns_one else tuple(outputs)
+
     def run_on(self, values: dict[int, Any], announce: Callable[[Node], None]) -> list[Any]:
         values.update(self.constants)
         self.walk(values, lambda node, known: run_node(node, known, announce))
@@ -137,7 +142,7 @@ class Fragment:
 def run_node(node: Node, values: dict[int, Any], announce: Callable[[Node], None] = lambda node: None) -> Any:
     def resolve(leaf: Any) -> Any:
         value = pick(values, leaf)
-        return (lambda *operands: value.run(operands, announce)) if isinstance(value, Fragment) else value
+        return partial(value.call, announce) if isinstance(value, Fragment) else value
 
     announce(node)
     args, kwargs = substitute((node.args, node.kwargs), resolve)

@@ -56,8 +56,7 @@ def _build(recipe: Recipe, request: Request, notes: list[str]) -> tuple[torch.nn
             notes.append(f"Pretrained weights are unavailable ({type(error).__name__}): using random ones.")
     module = random_weights.build(recipe.build, wake=True)
     draw = recipe.calibration_inputs or recipe.inputs
-    identity = [request.suite, request.model, *request.preloads]
-    calibration.calibrate(module, lambda: draw(Draws("calibration"), _CALIBRATION_BATCH), identity)
+    calibration.calibrate(module, lambda: draw(Draws("calibration"), _CALIBRATION_BATCH))
     return module, "random"
 
 

@@ -75,7 +75,7 @@ FOR_WHOLE_NUMBERS: Formulas = {
     "ge": np.greater_equal,
     "bitwise_not": np.invert,
     "neg": np.negative,
-    "pow": np.power,
+    "pow": lambda a, b: np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.abs(b))),
     "rsub": lambda a, b, alpha=1: b - alpha * a,
     "clamp": _clamp,
     "clamp_min": np.maximum,

@@ -44,6 +44,8 @@ class RewritesCheck:
 
     def check(self) -> None:
         stages = self._compiler.stages()
+        if not stages and not self._compiler.graph_calls:
+            return  # that nothing was compiled is in the ledger already
         # The graphs of a backend that hides its own are judged whole, by the Kernels check.
         is_hidden = not self._compiler.is_probed() and not self._compiler.trouble
         if not stages or (

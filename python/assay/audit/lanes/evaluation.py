@@ -135,7 +135,7 @@ class Evaluation:
 def _through_its_ops(runner: Runner, node: Node, fetch: Fetch, real: dict[int, Any]) -> Any:
     """A custom op or control flow is a program of its own, which runs for real with a shadow."""
     oracle, written = runner.oracle, node.written()
-    if gap := oracle.opaque.get(node.op):
+    if gap := oracle.opaque.get(node.op.label):
         raise CannotJudge(*gap)
     operands: dict[int, Any] = {}
     for id in node.reads():

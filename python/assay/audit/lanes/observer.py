@@ -34,7 +34,7 @@ class Observer(Tracking):
     def follow(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
         is_forward = not (op.is_view or op.is_allocator) and running_autograd_node() is None
         self.eager_ops += is_forward and not self._is_in_graph()
-        gap = self._oracle.opaque.get(op) or cuts.gap_for_layout(op, args, kwargs)
+        gap = self._oracle.opaque.get(op.label) or cuts.gap_for_layout(op, args, kwargs)
         value_of = cuts.before_overwriting(self, op, args, kwargs, torch.clone) if gap else torch.clone
         state = cuts.state_before(op, args, kwargs)
         result = op.target(*args, **kwargs)

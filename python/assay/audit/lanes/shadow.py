@@ -140,6 +140,7 @@ class Shadow(Tracking):
         value_of = cuts.before_overwriting(self, op, args, kwargs, self._copy_of_lane)
         result, gap = super().follow_custom(op, args, kwargs)
         if gap:
+            self._oracle.opaque[op.label] = gap
             self._take_opaque(op, args, kwargs, result, gap, value_of)
         return result, gap
 
@@ -168,14 +169,16 @@ class Shadow(Tracking):
             return self._compute(op, args, kwargs, result, lanes, state)
         except CannotJudge as error:
             if self._runner.exact and not self.pairing:
-                self._oracle.opaque[op] = error.gap
+                self._oracle.opaque[op.label] = error.gap
             self._take_opaque(op, args, kwargs, result, error.gap, self._copy_of_lane)
             return result
 
     def _refused(self, op: Op) -> Gap | None:
         if op.row.why_no_reference:
-            self._oracle.opaque[op] = Gap(Reason.NO_REFERENCE, op.label, f"it {op.row.why_no_reference}")
-        return self._oracle.opaque.get(op)
+            self._oracle.opaque[op.label] = Gap(
+                Reason.NO_REFERENCE, op.label, f"it {op.row.why_no_reference}"
+            )
+        return self._oracle.opaque.get(op.label)
 
     def _follow_view(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
         result = self.executor.call(op, args, kwargs)
