@@ -100,7 +100,7 @@ def run_case(request, on_phase):
         with open(trace, "a") as file:
             file.write(json.dumps(request | {"environment": dict(os.environ)}) + "\n")
     if request["key"]["suite"] == "file":
-        behaviour = runpy.run_path(request["settings"]["model_file"]).get("result")
+        behaviour = runpy.run_path(request["settings"]["model_file"].partition(":")[0]).get("result")
     else:
         name = request["key"]["model"]
         behaviour = next((act for start, act in BEHAVIOURS.items() if name.startswith(start)), None)
