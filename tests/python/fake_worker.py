@@ -111,13 +111,15 @@ def preflight(job, on_phase):
     from assay.worker.sources import survey_files
 
     models = job["models"]
-    files = {label: Path(model["name"]) for label, model in models.items() if model["suite"] == "file"}
+    files = {label: model["name"] for label, model in models.items() if model["suite"] == "file"}
     on_phase("preload")
-    reply = survey_files(job["preloads"], job["import_preloads"], files, set())
+    reply = survey_files(job["preloads"], job["import_preloads"], set())
     gpus = [80 << 30] * int(os.environ.get("FAKE_GPUS", "1"))
     return reply | {
         "environment": {"torch": os.environ.get("FAKE_TORCH_VERSION", "0.0"), "driver": "fake"},
         "packages": {"torch": [os.environ.get("FAKE_TORCH_FOLDER", __file__)]},
+        "builders": ["torch"],
+        "model_files": files,
         "compiler": "no-compiler",
         "devices": {name.replace("ANY", "cpu"): gpus if name == "cuda" else [] for name in job["devices"]},
         "unknown": [],

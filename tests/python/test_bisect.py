@@ -155,6 +155,20 @@ def test_resumes_without_building_again(assay, repo, words, tmp_path, stop):
     assert len(builds) == len(set(builds)) + 1
 
 
+def test_an_edited_model_discards_the_tests_so_far(assay, repo, words, tmp_path):
+    commits = [repo.commit(["sum"] * (i >= 5) + ["mean"] * (i >= 2)) for i in range(8)]
+    model, built = tmp_path / "model.py", tmp_path / "built"
+    interrupt = f"echo >> {built}; [ $(wc -l < {built}) != 4 ] || {{ kill -INT $PPID; sleep 60; }}"
+    command = words(commits[0], "HEAD", build=f"{interrupt}; {BUILD}")
+    model.write_text(MODEL.replace("in stack.WRONG", "in set(stack.WRONG) - {'mean'}"))
+    assay(*command, code=130)
+
+    model.write_text(MODEL.replace("in stack.WRONG", "in set(stack.WRONG) - {'sum'}"))
+    done = assay(*command)
+    assert "model.py has changed" in done.stdout
+    assert commits[2] in last_line(done)
+
+
 # Stands in for the search with a ready draft, and for the script by reading the preload that it names.
 PYTHON_WITH_REPRODUCER = """#!{python} -S
 import json, os, pathlib, re, runpy, sys

@@ -20,8 +20,9 @@ def imported(assay, tmp_path):
 @pytest.fixture
 def audited(assay, fake_python, tmp_path):
     """Makes a run of one file model, with these wrong ops and these scores for the sound ones."""
+    # A file that the worker read itself would be part of the stack.
     (tmp_path / "net.py").write_text(
-        "import json\ndef result(request):\n    return json.load(open('result.json'))\n"
+        "import json, os\ndef result(request):\n    return json.load(os.popen('cat result.json'))\n"
     )
 
     def make(run, wrong=(), torch="1.0", **scores):

@@ -5,7 +5,6 @@ import subprocess
 import sys
 import textwrap
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -34,11 +33,6 @@ def same_state(first, second):
 
 def state(module):
     return {name: tensor.clone() for name, tensor in module.state_dict().items()}
-
-
-@pytest.fixture(autouse=True)
-def no_cache(monkeypatch):
-    monkeypatch.delenv("ASSAY_CACHE_DIR", raising=False)
 
 
 def test_importing_loads_no_model_library():
@@ -180,19 +174,11 @@ def test_a_suite_model_is_restored_before_each_execution():
     assert not torch.equal(subject.instance(1).args[0], drawn)
 
 
-def test_cases_that_start_together_calibrate_once(tmp_path, monkeypatch):
-    monkeypatch.setenv("ASSAY_CACHE_DIR", str(tmp_path))
-    asked = []
-
-    def calibrated(scale):
-        norm = torch.nn.Sequential(torch.nn.BatchNorm1d(2))
-        samples = Draws("").normal((64, 2)) * scale
-        calibration.calibrate(norm, lambda: asked.append(scale) or ((samples,), {}), [str(scale)])
-        return norm[0].running_var[0].item()
-
-    with ThreadPoolExecutor(4) as pool:
-        (variance,) = set(pool.map(calibrated, [10] * 4))
-    assert 70 < variance < 180 and calibrated(1) < 2 and asked == [10, 1]
+@pytest.mark.parametrize(("scale", "low", "high"), [(10, 70, 180), (1, 0.7, 1.8)])
+def test_calibration_fits_the_activations(scale, low, high):
+    norm = torch.nn.Sequential(torch.nn.BatchNorm1d(2))
+    calibration.calibrate(norm, lambda: ((Draws("").normal((64, 2)) * scale,), {}))
+    assert low < norm[0].running_var[0] < high
 
 
 def test_settings_shape_the_inputs():

@@ -5,20 +5,32 @@ import time
 
 import pytest
 
+MODEL = """
+import pathlib, sys
+
+def result(request):
+    sys.path.append("elsewhere")
+    import layers, vendor.lowering
+    pathlib.Path("tuning.json").read_text()
+    counter = pathlib.Path("counter.txt")
+    counter.write_text(counter.read_text() + "1")
+"""
+
 
 @pytest.fixture
 def stack(fake):
     """Arguments for a run whose stack is made of files in the test's folder."""
     files = {
         "torch/lib/kernels.so": "machine code",
-        "fault.py": "import eager_sibling\nopen('gain.txt').close()\ndef later():\n    import lazy_sibling\n",
+        "fault.py": "import eager_sibling\nopen('gain.txt').close()\n",
         "gain.txt": "",
         "eager_sibling.py": "",
-        "lazy_sibling.py": "",
         "vendor/__init__.py": "",
-        "vendor/lowering.py": "",
-        "model.py": "def build():\n    import layers\n",
-        "layers.py": "",
+        "vendor/lowering.py": "import os\nos.environ.get('GAIN')\n",
+        "model.py": MODEL,
+        "elsewhere/layers.py": "",
+        "tuning.json": "",
+        "counter.txt": "",
     }
     for name, text in files.items():
         (fake.folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -37,27 +49,34 @@ def compile_caches(fake):
         ("torch/lib/kernels.so", "the files of torch"),
         ("fault.py", "preload.fault.py"),
         ("eager_sibling.py", "preload.fault.py"),
-        ("lazy_sibling.py", "preload.fault.py"),
-        ("gain.txt", "preload.fault.py"),
-        ("vendor/lowering.py", "preload.vendor"),
-        ("layers.py", "model_file.model.py"),
+        ("gain.txt", "gain.txt"),
+        ("vendor/lowering.py", "lowering.py"),
+        ("model.py", "model_file.model.py"),
+        ("elsewhere/layers.py", "layers.py"),
+        ("tuning.json", "tuning.json"),
     ],
 )
-def test_a_changed_file_gets_a_new_cache_and_cannot_resume(fake, stack, changed, named):
+def test_a_run_cannot_resume_once_a_file_that_it_read_has_changed(fake, stack, changed, named):
     fake(*stack, "--out", "run")
     with open(fake.folder / changed, "a") as file:
         file.write("\n# changed")
     assert named in fake.refuses(*stack, "--resume", "--out", "run")
     fake(*stack)
-    assert len(set(compile_caches(fake))) == 2
+    assert len(set(compile_caches(fake))) == (2 if changed.startswith("torch") else 1)
 
 
-def test_a_variable_that_a_preload_reads_is_part_of_the_stack(fake):
-    (fake.folder / "fault.py").write_text("import os\ndef lowering():\n    return os.environ.get('GAIN')\n")
-    for env in ({}, {"UNRELATED": "1"}, {"GAIN": "2"}):
-        fake("timm:a", "--preload", "fault.py", env=env)
-    plain, unrelated, changed = compile_caches(fake)
-    assert plain == unrelated != changed
+def test_only_a_variable_that_the_code_names_stops_a_resume(fake, stack):
+    fake(*stack, "--out", "run")
+    fake("--resume", *stack, "--out", "run", env={"UNRELATED": "1"})
+    assert "lowering.py, or a variable" in fake.refuses("--resume", *stack, "--out", "run", env={"GAIN": "2"})
+
+
+def test_runs_that_read_different_files_are_not_one_stack(fake, stack):
+    fake(*stack, "--out", "first")
+    (fake.folder / "elsewhere/layers.py").write_text("raise ValueError")
+    fake(*stack, "--out", "second", code=1)
+    assert "same stack" not in fake.assay("history", "first", "second").stdout
+    assert "layers.py differs" in fake.assay.refuses("merge", "first", "second", "--out", "merged")
 
 
 def test_an_unchanged_stack_keeps_its_cache_and_never_uses_pytorchs_own(fake, stack):
@@ -70,7 +89,7 @@ def test_an_unchanged_stack_keeps_its_cache_and_never_uses_pytorchs_own(fake, st
 
 def test_a_cold_cache_is_discarded(fake):
     fake("timm:a", "--cold")
-    assert not os.path.exists(fake.started()[0]["environment"]["ASSAY_CACHE_DIR"])
+    assert not os.path.exists(os.path.dirname(compile_caches(fake)[0]))
     assert not (fake.folder / "cache").exists()
 
 

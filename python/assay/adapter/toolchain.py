@@ -4,7 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -45,8 +45,6 @@ def keep_in(toolchains: Path) -> None:
     folder.touch()  # marks it as in use
     codecache._HEADER_DIR = str(folder / "headers")
     codecache._HEADER_LOCK_DIR = str(folder / "headers" / "locks")
-    if hasattr(codecache, "_precompile_header"):
-        codecache._precompile_header = _remembered_by_stack(codecache._precompile_header)  # type: ignore[assignment]
 
 
 def probe_instruction_sets() -> None:
@@ -80,21 +78,6 @@ def _compiling_into_toolchain() -> Iterator[None]:
     probes = Path(codecache._HEADER_DIR).with_name("probes")
     with mock.patch.dict(os.environ, {"TORCHINDUCTOR_CACHE_DIR": str(probes)}):
         yield
-
-
-def _remembered_by_stack(precompile: Callable[..., str]) -> Callable[..., str]:
-    """Each process preprocesses a header again to name it, though within one stack the name is fixed."""
-
-    @functools.wraps(precompile)
-    def remembered(*header_and_flags: str, **options: Any) -> str:
-        note = Path(os.environ["ASSAY_STACK_DIR"], f"header-{_digest(*header_and_flags)}")
-        path = note.read_text() if note.exists() else ""
-        if not os.path.isfile(path):
-            path = precompile(*header_and_flags, **options)
-            note.write_text(path)
-        return path
-
-    return remembered
 
 
 def _digest(*parts: object) -> str:

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import pkgutil
-from unittest import mock
 
 # By package. Importing these registers nothing that depends on a device or on Inductor's options.
 _FOR_EVERY_DEVICE = {
@@ -39,11 +38,6 @@ def warm_compiler(devices: list[str]) -> None:
             importlib.import_module(module)
     _call("torch.compiler", "list_backends")
     _call("torch._inductor.codecache", "torch_key")  # hashes all of PyTorch, for the cache keys
-    # Hashing Triton takes a second, and its caches already lie in a folder named after its files.
-    for owner in ("triton.runtime.cache", "torch._inductor.runtime.triton_compat"):
-        with contextlib.suppress(ImportError, AttributeError):
-            importlib.import_module("triton")
-            mock.patch(f"{owner}.triton_key", lambda: "this stack's").start()
 
 
 def _call(module: str, function: str) -> None:

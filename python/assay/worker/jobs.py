@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 from assay.errors import BadRequest
 from assay.worker.channel import Channel
 from assay.worker.preloads import import_preload
+from assay.worker.reads import watch_reads
 
 # The share of its time after which a case writes its stack to the log, to show where it hangs.
 _STACK_DUMP_AT = 0.95
@@ -33,6 +34,8 @@ def do_one(channel: Channel, warm_up_failure: Exception | None) -> NoReturn:
     try:
         if warm_up_failure:
             raise warm_up_failure
+        if job["job"] == "case" and _runs_users_code(job["request"]["settings"]):
+            watch_reads(lambda event, path: channel.send(event, path=path), job["cache_folder"])
         work = _preflight if job["job"] == "preflight" else _case
         answer("result", result=work(job, lambda phase: channel.send("phase", phase=phase)))
     except BadRequest as error:
@@ -41,6 +44,11 @@ def do_one(channel: Channel, warm_up_failure: Exception | None) -> NoReturn:
         traceback.print_exc()
         answer("failure", message=f"{type(error).__name__}: {error}")
     os._exit(0)  # an orderly shutdown of PyTorch takes about a second
+
+
+def _runs_users_code(settings: dict[str, Any]) -> bool:
+    named = settings["preloads"] or settings["model_file"] or settings["torchbench_dir"]
+    return bool(named) or settings["backend"] != "inductor"
 
 
 def _preflight(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from assay import models
+from assay.adapter.binaries import builder_packages
 from assay.adapter.toolchain import compiler_name
 from assay.models.files import split_builder
 from assay.worker import devices, environment
@@ -22,14 +23,18 @@ def preflight(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str,
         if not models.is_known(model["suite"], model["name"], model["torchbench_dir"])
     }
     model_files = {
-        label: split_builder(model["name"])[0]
+        label: str(split_builder(model["name"])[0])
         for label, model in job["models"].items()
         if model["suite"] == "file"
     }
     on_phase("preload")
-    reply = survey_files(job["preloads"], job["import_preloads"], model_files, torch.ops.loaded_libraries)
+    reply = survey_files(job["preloads"], job["import_preloads"], torch.ops.loaded_libraries)
     on_phase("check")
+    builders = builder_packages()
+    reply["packages"] |= builders
     reply |= {
+        "builders": [*builders, "libraries"],
+        "model_files": model_files,
         "unknown": [],
         "devices": {},
         "unknown_models": unknown_models,

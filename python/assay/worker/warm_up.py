@@ -84,9 +84,10 @@ def _compile_ahead(folder: Path) -> list[subprocess.Popen[bytes]]:
 
 
 def _import_and_prepare(wanted: dict[str, Any], will_fork: bool) -> None:
-    from assay.adapter import toolchain, warm
+    from assay.adapter import binaries, toolchain, warm
 
     toolchain.make_builds_atomic()
+    binaries.check_cpp_on_each_hit()
     toolchain.keep_in(Path(wanted["toolchains"]))
     compiles_for_cpu = "cpu" in wanted["inductor_devices"]
     if compiles_for_cpu and will_fork:
@@ -101,5 +102,6 @@ def _import_and_prepare(wanted: dict[str, Any], will_fork: bool) -> None:
             with contextlib.suppress(Exception):  # a model that needs it says what is wrong
                 importlib.import_module(library)
     warm.warm_compiler(wanted["inductor_devices"])
+    binaries.spare_hashing_triton()
     if compiles_for_cpu:
         toolchain.probe_instruction_sets()

@@ -6,6 +6,7 @@
 
 #include "app/bisect/confidence.h"
 #include "app/bisect/workspace.h"
+#include "app/run/identity.h"
 #include "app/text/arguments.h"
 #include "app/text/strings.h"
 #include "core/explain/explain.h"
@@ -39,6 +40,10 @@ class Bisection {
 
   // Gives the closing lines.
   std::string run() {
+    if (const std::string edited = run::first_edited(journal_.sources); !edited.empty()) {
+      say(edited + " has changed, so the tests so far are discarded");
+      journal_ = {.identity = journal_.identity};
+    }
     if (marks_.empty()) {
       say("Working in " + space_.folder().string());
     } else {
@@ -97,6 +102,7 @@ class Bisection {
     Quarry& quarry = journal_.quarry;
     quarry = {cause.id, cause.claim, {}, cause.has_findings() && cause.stage == Stage::kProgram, ""};
     for (const std::size_t i : cause.cases) quarry.cases.push_back(run.cases[i].key);
+    space_.watch(run::sources_of(run.store.info()));
     say(fmt::format("Following {}: {}", cause.id, cause.claim));
     for (const Cause& other : run.causes) {
       if (&other != &cause) say(fmt::format("  Ignoring {}: {}", other.id, other.claim));

@@ -15,8 +15,8 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Verdict, {{Verdict::kSkipped, "skipped"},
                                        {Verdict::kBad, "bad"}})
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mark, point, verdict, passes, failures, why)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Quarry, id, claim, cases, is_maskable, python)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Journal, identity, finished, quarry, causes_at_good_end, unreducible,
-                                   built_paths, marks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Journal, identity, finished, quarry, causes_at_good_end,
+                                                unreducible, built_paths, sources, marks)
 
 Journal read_journal(const std::filesystem::path& folder) {
   const auto file = folder / Journal::kFileName;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "app/bisect/history.h"
+#include "app/run/fingerprint.h"
 #include "core/results/case.h"
 
 namespace assay::bisect {
@@ -29,6 +30,7 @@ struct Journal {
   std::set<std::string> causes_at_good_end;
   std::set<std::string> unreducible;  // causes whose reproducer fails at the good end
   std::set<std::string> built_paths;  // see CheckoutPaths
+  run::Sources sources;               // the user's files that the bad end read, and that no build has changed
   std::vector<Mark> marks;            // the bad end, the good end, and the rest in the order of testing
 };
 

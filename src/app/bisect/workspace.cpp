@@ -73,10 +73,22 @@ std::string Workspace::build(const std::string& point) {
     std::ofstream log(file, std::ios::binary);
     const auto done = platform::run_command(
         *command, {.on_text = [&log](std::string_view text) { log << text << std::flush; }});
+    if (!log) throw UserError(fmt::format("cannot write {}; is the disk full?", file.string()));
+    std::erase_if(journal_.sources,
+                  [](const auto& source) { return run::source_digest(source.first) != source.second; });
+    save();
     if (!done.succeeded()) return fmt::format("its build {}; see {}", describe(done.exit), file.string());
   }
   built_ = point;
   return "";
+}
+
+void Workspace::watch(run::Sources sources) {
+  // Installed packages and the checkout are what the bisection itself changes.
+  std::erase_if(sources, [this](const auto& source) {
+    return fs::is_directory(source.first) || source.first.starts_with(checkout().lexically_normal().string());
+  });
+  journal_.sources = std::move(sources);
 }
 
 void Workspace::settle_paths() { journal_.built_paths = paths_.find_in(words_with_paths(options_)); }

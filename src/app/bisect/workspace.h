@@ -28,6 +28,8 @@ class Workspace {
   std::string build(const std::string& point);
   // Decides which of the run's paths mean the checkout. For when the bad end has just been built.
   void settle_paths();
+  // Puts in the journal those of the bad end's sources that only the user changes.
+  void watch(run::Sources sources);
   [[nodiscard]] Tester tester() const;
 
   // Leaves only the journal and the logs.

@@ -20,6 +20,7 @@
 #include "app/platform/interrupt.h"
 #include "app/platform/stopwatch.h"
 #include "app/platform/system.h"
+#include "app/run/identity.h"
 #include "app/text/quote.h"
 #include "app/text/strings.h"
 #include "core/explain/explain.h"
@@ -124,6 +125,8 @@ class SlurmRun {
       replace_file(folder / kMismatchedMark, "");  // or it would stop each --resume too
       throw;
     }
+    if (RunInfo info = store_.info(); run::record_sources(run::sources_of(part.info()), info))
+      store_.set_info(info);
     absorb(store_, part);
     collected_.insert(folder);
   }

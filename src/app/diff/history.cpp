@@ -7,6 +7,7 @@
 
 #include "app/diff/line_up.h"
 #include "app/formats/statuses.h"
+#include "app/run/identity.h"
 #include "app/store/store.h"
 #include "app/text/strings.h"
 
@@ -23,8 +24,9 @@ std::vector<std::size_t> first_with_same_stack(const std::vector<RunInfo>& infos
   std::vector<std::size_t> firsts;
   for (const RunInfo& info : infos) {
     const auto first = std::ranges::find_if(infos, [&](const RunInfo& other) {
-      return &other == &info || (!info.fingerprint.empty() && other.fingerprint == info.fingerprint &&
-                                 other.settings == info.settings);
+      return &other == &info ||
+             (!info.fingerprint.empty() && other.fingerprint == info.fingerprint &&
+              other.settings == info.settings && run::sources_difference(other, info).empty());
     });
     firsts.push_back(static_cast<std::size_t>(first - infos.begin()));
   }

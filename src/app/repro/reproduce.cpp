@@ -159,8 +159,7 @@ class Reproduction {
 
   platform::Completed run_search() {
     platform::Command command = run::module_command(setting_.python, "assay.repro", {});
-    command.environment.merge(platform::Variables{{"ASSAY_STACK_DIR", work_.path().string()},
-                                                  {"TORCHINDUCTOR_FX_GRAPH_CACHE", "0"},
+    command.environment.merge(platform::Variables{{"TORCHINDUCTOR_FX_GRAPH_CACHE", "0"},
                                                   {"TORCHINDUCTOR_AUTOGRAD_CACHE", "0"},
                                                   {"TORCHINDUCTOR_COMPILE_THREADS", "1"}});
     command.environment.merge(run::worker_variables(process_variables(setting_.variables), 1));

@@ -18,7 +18,6 @@ namespace fs = std::filesystem;
 constexpr std::size_t kFoldersAlwaysKept = 4;
 // Another run may be using a stack that was marked this recently.
 constexpr std::chrono::hours kInUseFor(12);
-constexpr std::chrono::days kModelFilesKeptFor(14);
 
 void mark_as_used(const fs::path& folder) {
   fs::create_directories(folder);
@@ -26,31 +25,26 @@ void mark_as_used(const fs::path& folder) {
   fs::last_write_time(folder, fs::file_time_type::clock::now(), owned_by_another);
 }
 
-platform::Variables cache_variables(const fs::path& stack, const fs::path& part) {
-  return {{"ASSAY_STACK_DIR", stack.string()},
-          {"ASSAY_CACHE_DIR", part.string()},
-          {"TORCHINDUCTOR_CACHE_DIR", (part / "inductor").string()},
-          {"TRITON_CACHE_DIR", (part / "triton").string()}};
+// A cache of graphs would skip the user's passes and lowerings, even where a model calls torch.compile
+// itself.
+platform::Variables cache_variables(const fs::path& folder) {
+  return {{"TORCHINDUCTOR_CACHE_DIR", (folder / "inductor").string()},
+          {"TRITON_CACHE_DIR", (folder / "triton").string()},
+          {"TORCHINDUCTOR_FX_GRAPH_CACHE", "0"},
+          {"TORCHINDUCTOR_AUTOGRAD_CACHE", "0"}};
 }
 
-// Returns the folders that are left.
-std::vector<fs::path> prune_cache_folders(const fs::path& parent, std::chrono::hours kept_for) {
+void prune_cache_folders(const fs::path& parent) {
   std::error_code ignored;
   std::vector<std::pair<fs::file_time_type, fs::path>> folders;
   for (const auto& entry : fs::directory_iterator(parent, ignored)) {
     folders.emplace_back(entry.last_write_time(ignored), entry.path());
   }
   std::ranges::sort(folders, std::greater());
-  const auto stale = fs::file_time_type::clock::now() - kept_for;
-  std::vector<fs::path> kept;
-  for (const auto& [used, folder] : folders) {
-    if (kept.size() < kFoldersAlwaysKept || used >= stale) {
-      kept.push_back(folder);
-    } else {
-      fs::remove_all(folder, ignored);
-    }
+  const auto stale = fs::file_time_type::clock::now() - kInUseFor;
+  for (std::size_t i = kFoldersAlwaysKept; i < folders.size(); ++i) {
+    if (folders[i].first < stale) fs::remove_all(folders[i].second, ignored);
   }
-  return kept;
 }
 
 }  // namespace
@@ -66,25 +60,17 @@ Cache::Cache(const fs::path& root, bool cold)
     throw UserError(fmt::format("cannot use --cache-dir {}: {}", root.string(), error.message()));
   }
   if (cold || error) root_ = temporary_.emplace().path();
-  prune_cache_folders(toolchains(), kInUseFor);
-  for (const auto& stack : prune_cache_folders(stacks(), kInUseFor)) {
-    prune_cache_folders(stack / "files", kModelFilesKeptFor);
-  }
+  prune_cache_folders(toolchains());
+  prune_cache_folders(stacks());
   fs::create_directories(stacks());
   start_up_.emplace(stacks());
 }
 
-platform::Variables Cache::start_up_variables() const {
-  return cache_variables(start_up_->path(), start_up_->path());
-}
+platform::Variables Cache::start_up_variables() const { return cache_variables(start_up_->path()); }
 
-platform::Variables Cache::variables(const std::string& fingerprint,
-                                     const std::string& model_file_digest) const {
-  const auto stack = stacks() / fingerprint;
-  const auto part = model_file_digest.empty() ? stack / "suites" : stack / "files" / model_file_digest;
-  mark_as_used(part);
-  mark_as_used(stack);
-  return cache_variables(stack, part);
+platform::Variables Cache::variables(const std::string& builders) const {
+  mark_as_used(stacks() / builders);
+  return cache_variables(stacks() / builders);
 }
 
 }  // namespace assay::run

@@ -90,11 +90,10 @@ struct Engine::Parts {
 
   [[nodiscard]] Attempt attempt_at(const CaseRequest& request, const Admission& admission,
                                    const std::filesystem::path& folder) const {
-    const auto model_file = stack.environment.find(model_file_key(request.key));
     Attempt attempt{.request = request,
                     .run_folder = folder,
-                    .variables = cache.variables(
-                        stack.fingerprint, model_file == stack.environment.end() ? "" : model_file->second),
+                    .variables = cache.variables(stack.builders),
+                    .cache_folder = cache.root(),
                     .timeout_seconds = options.timeout_seconds,
                     .is_retry = admission.is_retry};
     if (admission.device_index && stack.device_bytes.at(request.key.device).size() > 1) {
@@ -146,6 +145,7 @@ void Engine::run(const std::vector<CaseRequest>& cases, const std::filesystem::p
     if (const auto mistake = ended.bad_request()) tell(&Listener::on_bad_request, result.key, *mistake);
     if (result.status == status::kNotRun) full_disk_log = (folder / result.log).string();
     timings.record(cases[id], result);
+    tell(&Listener::on_sources, ended.sources());
     tell(&Listener::on_finish, result);
   };
 

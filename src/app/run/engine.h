@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "app/platform/command.h"
+#include "app/run/fingerprint.h"
 #include "core/results/case_result.h"
 
 namespace assay::run {
@@ -31,7 +32,8 @@ struct EngineOptions {
 // What the pre-flight check found.
 struct Stack {
   std::map<std::string, std::string> environment;  // safe to store and to show
-  std::string fingerprint;                         // changes with anything that could change a result
+  std::string fingerprint;                         // of the environment and the files of packages
+  std::string builders;  // a hash of the part of that which turns generated source into binaries
   // By package, a hash of its files' names and sizes, then a colon, then one of their places and times.
   std::map<std::string, std::string> files;
   // For each model_label that cannot be built, a line that says so, with the nearest valid name.
@@ -48,6 +50,8 @@ class Listener {
   virtual void on_retry(const CaseKey& /*key*/) {}
   // The worker found a mistake of the user's. The case then finishes as model_fail_to_load.
   virtual void on_bad_request(const CaseKey& /*key*/, const std::string& /*message*/) {}
+  // What a case read of the user's files, just before it finishes.
+  virtual void on_sources(const Sources& /*sources*/) {}
   // Once for each case.
   virtual void on_finish(const CaseResult& /*result*/) {}
   // Several times a second.

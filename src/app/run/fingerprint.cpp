@@ -8,6 +8,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "app/platform/system.h"
 #include "app/text/digest.h"
 
 namespace assay::run {
@@ -15,6 +16,8 @@ namespace {
 
 // A larger file, such as a checkpoint, is known by its listing.
 constexpr std::uintmax_t kLargestFileHashed = std::uintmax_t{64} << 20;
+// A source may hold a password, and this many digits cannot confirm a guess.
+constexpr int kSourceDigits = 8;
 
 std::string bytes_to_hash(const std::string& file) {
   if (std::error_code missing; std::filesystem::file_size(file, missing) > kLargestFileHashed) {
@@ -68,16 +71,26 @@ std::string content_digest(const std::vector<std::string>& files) {
   return digest_in_any_order(std::move(digests));
 }
 
-platform::Variables variables_named_in(const std::vector<std::string>& files, platform::Variables variables) {
-  static const RE2 kQuotedName(R"(["'](\w+)["'])", RE2::Latin1);
-  platform::Variables named;
-  for (const auto& file : files) {
-    const auto source = file.ends_with(".py") ? bytes_to_hash(file) : "";
-    re2::StringPiece rest(source);
-    for (std::string name; RE2::FindAndConsume(&rest, kQuotedName, &name);)
-      named.insert(variables.extract(name));
+std::string source_digest(const std::string& path) {
+  if (std::error_code missing; std::filesystem::is_directory(path, missing)) return listing_digest({path});
+  static const RE2 kQuotedName(R"(["'](\w\w+)["'])", RE2::Latin1);
+  const std::string bytes = bytes_to_hash(path);
+  platform::Variables variables = platform::environment();
+  std::vector<std::string> named;
+  re2::StringPiece rest(bytes);
+  for (std::string name; path.ends_with(".py") && RE2::FindAndConsume(&rest, kQuotedName, &name);) {
+    if (const auto variable = variables.extract(name)) named.push_back(name + '=' + variable.mapped());
   }
-  return named;
+  return fmt::format("{:.{}}:{:.{}}", text::digest(bytes), kSourceDigits,
+                     digest_in_any_order(std::move(named)), kSourceDigits);
+}
+
+std::string first_edited(const Sources& sources) {
+  for (const auto& [path, digest] : sources) {
+    if (std::error_code gone; std::filesystem::exists(path, gone) && source_digest(path) != digest)
+      return path;
+  }
+  return "";
 }
 
 }  // namespace assay::run

@@ -1,10 +1,9 @@
 // Hashes of the files that make up a stack.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
-
-#include "app/platform/command.h"
 
 namespace assay::run {
 
@@ -18,7 +17,14 @@ std::string portable_part(const std::string& listing_digest);
 // Of the names and contents of `files`, wherever they lie.
 std::string content_digest(const std::vector<std::string>& files);
 
-// Those of `variables` whose names stand in quotes in a Python file among `files`, which may then read them.
-platform::Variables variables_named_in(const std::vector<std::string>& files, platform::Variables variables);
+// By path, the source_digest of files and installed packages that cases read.
+using Sources = std::map<std::string, std::string>;
+
+// A folder's listing_digest. For a file, a hash of its contents, then a colon, then a hash of the variables
+// whose names stand in quotes in it, which a Python file may then read.
+std::string source_digest(const std::string& path);
+
+// The first of `sources` that has been edited since, or empty. One that is gone may have been a scratch file.
+std::string first_edited(const Sources& sources);
 
 }  // namespace assay::run

@@ -15,6 +15,7 @@ namespace {
 using Facts = std::map<std::string, std::string>;
 
 constexpr std::string_view kFilesPrefix = "files.";
+constexpr std::string_view kSourcePrefix = "read.";
 constexpr const char* kWholePlan = "plan";
 
 // The first fact that differs, among those that `matters` accepts. It is told whether both sides have it.
@@ -33,15 +34,26 @@ std::string first_difference(const Facts& before, const Facts& now, Matters matt
   return "";
 }
 
-template <typename Part>
-std::string changed_package(const RunInfo& before, const RunInfo& now, Part part) {
+// The first of `extra` that starts with `prefix` and is in both runs, of which `differ` says so.
+template <typename Differ>
+std::string changed_files(const RunInfo& before, const RunInfo& now, std::string_view prefix, Differ differ) {
   for (const auto& [name, digest] : before.extra) {
-    if (name.starts_with(kFilesPrefix) && now.extra.contains(name) &&
-        part(digest) != part(now.extra.at(name))) {
-      return fmt::format("the files of {} differ", name.substr(kFilesPrefix.size()));
+    if (name.starts_with(prefix) && now.extra.contains(name) && differ(name, digest, now.extra.at(name))) {
+      const std::string changed = name.substr(prefix.size());
+      return prefix == kFilesPrefix ? fmt::format("the files of {} differ", changed) : changed + " differs";
     }
   }
   return "";
+}
+
+bool differ_at_all(const std::string& /*name*/, const std::string& before, const std::string& now) {
+  return before != now;
+}
+
+// Other files that a case reads, such as a driver, may belong to the machine.
+bool differ_as_code(const std::string& name, const std::string& before, const std::string& now) {
+  return (name.starts_with(kFilesPrefix) || name.ends_with(".py")) &&
+         portable_part(before) != portable_part(now);
 }
 
 Facts facts_of(const Settings& settings) {
@@ -57,6 +69,20 @@ void record_stack(const Stack& stack, RunInfo& info) {
   info.environment = stack.environment;
   info.fingerprint = stack.fingerprint;
   for (const auto& [package, digest] : stack.files) info.extra[std::string(kFilesPrefix) + package] = digest;
+}
+
+bool record_sources(const Sources& sources, RunInfo& info) {
+  const std::size_t known = info.extra.size();
+  for (const auto& [path, digest] : sources) info.extra.emplace(std::string(kSourcePrefix) + path, digest);
+  return info.extra.size() > known;
+}
+
+Sources sources_of(const RunInfo& info) {
+  Sources sources;
+  for (const auto& [name, digest] : info.extra) {
+    if (name.starts_with(kSourcePrefix)) sources[name.substr(kSourcePrefix.size())] = digest;
+  }
+  return sources;
 }
 
 void record_whole_plan(const std::vector<CaseRequest>& cases, RunInfo& info) {
@@ -75,25 +101,34 @@ std::string settings_difference(const Settings& before, const Settings& now) {
                           [](const auto& /*name*/, bool /*in_both*/) { return true; });
 }
 
+std::string sources_difference(const RunInfo& before, const RunInfo& now) {
+  return changed_files(before, now, kSourcePrefix, differ_at_all);
+}
+
 std::string stack_difference(const RunInfo& before, const RunInfo& now) {
   auto difference = first_difference(before.environment, now.environment,
                                      [](const std::string& name, bool /*in_both*/) { return name != "os"; });
-  if (difference.empty()) difference = changed_package(before, now, std::identity());
+  if (difference.empty()) difference = changed_files(before, now, kFilesPrefix, differ_at_all);
   if (difference.empty() && before.fingerprint != now.fingerprint)
-    return "the interpreter, its libraries or a variable that a preload or model file reads has changed";
-  return difference;
+    difference = "the interpreter or its libraries have changed";
+  if (!difference.empty()) return difference;
+  const std::string edited = first_edited(sources_of(before));
+  return edited.empty() ? "" : edited + ", or a variable that it names, has changed since a case read it";
 }
 
 std::string build_difference(const RunInfo& before, const RunInfo& now) {
   static const std::set<std::string> kOfTheMachine = {"os", "cpu", "cpu.capability", "driver",
                                                       "env.OMP_NUM_THREADS"};
   const bool both_recorded = !before.fingerprint.empty() && !now.fingerprint.empty();
-  const auto difference =
+  auto difference =
       first_difference(before.environment, now.environment, [&](const std::string& name, bool in_both) {
         if (!both_recorded || kOfTheMachine.contains(name) || name.starts_with("device.")) return false;
         return in_both || name.starts_with("preload.") || name.starts_with("env.");
       });
-  return difference.empty() ? changed_package(before, now, portable_part) : difference;
+  for (const auto prefix : {kFilesPrefix, kSourcePrefix}) {
+    if (difference.empty()) difference = changed_files(before, now, prefix, differ_as_code);
+  }
+  return difference;
 }
 
 }  // namespace assay::run

@@ -79,31 +79,25 @@ Stack stack_from(const Json& reply, const WorkerSetup& setup, const EngineOption
     stack.unknown_models[label] = unknown_message(unknown);
   }
   for (const auto& [name, paths] : reply.at("packages").items()) stack.files[name] = listing_digest(paths);
+  stack.environment.merge(recorded_variables(options.variables));
+  describe_machine(stack, reply.at("compiler"));
+  Json identity{stack.environment, setup.python.string(),
+                effective_variable(options.variables, "LD_LIBRARY_PATH")};
+  for (const auto& package : reply.at("builders")) identity.push_back(stack.files[package]);
+  stack.builders = text::digest(json_line(identity));
+
   for (const auto& [name, files] : reply.at("preloads").items()) {
     stack.environment["preload." + name] = content_digest(files);
   }
-  stack.environment.merge(recorded_variables(options.variables));
-  describe_machine(stack, reply.at("compiler"));
-  platform::Variables read_by_user_code;
-  for (const char* kind : {"preloads", "model_files"}) {
-    for (const auto& files : reply.at(kind))
-      read_by_user_code.merge(variables_named_in(files, platform::environment()));
-  }
-  stack.fingerprint =
-      text::digest(json_line({stack.environment, stack.files, setup.python.string(), read_by_user_code,
-                              effective_variable(options.variables, "LD_LIBRARY_PATH")}));
-
-  // Recorded, but no reason to compile everything again.
+  stack.fingerprint = text::digest(json_line({stack.builders, stack.environment, stack.files}));
   stack.environment["os"] = platform::operating_system_name();
-  for (const auto& [label, files] : reply.at("model_files").items()) {
-    stack.environment[model_file_key({.suite = "file", .model = label})] = content_digest(files);
+  for (const auto& [label, file] : reply.at("model_files").items()) {
+    stack.environment["model_file." + label] = content_digest({file.get<std::string>()});
   }
   return stack;
 }
 
 }  // namespace
-
-std::string model_file_key(const CaseKey& key) { return "model_file." + model_label(key); }
 
 Preflight run_preflight(platform::EventLoop& loop, Launcher& launcher, const WorkerSetup& setup,
                         const EngineOptions& options, const std::vector<CaseRequest>& cases) {

@@ -10,9 +10,6 @@
 
 namespace assay::run {
 
-// The key in Stack::environment for the hash of a model file and of the files beside it that it imports.
-std::string model_file_key(const CaseKey& key);
-
 struct Preflight {
   std::optional<Stack> stack;
   std::string failure;  // why there is none: the worker died, or met an error that may not be the user's

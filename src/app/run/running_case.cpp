@@ -26,6 +26,7 @@ Json case_job(const Attempt& attempt) {
   return {{"job", "case"},
           {"request", request},
           {"environment", attempt.variables},
+          {"cache_folder", attempt.cache_folder.string()},
           {"device_index", attempt.device_index ? Json(*attempt.device_index) : Json()},
           {"timeout", attempt.timeout_seconds}};
 }

@@ -15,7 +15,8 @@ namespace assay::run {
 struct Attempt {
   CaseRequest request;
   std::filesystem::path run_folder;
-  platform::Variables variables;    // on top of those the worker started with
+  platform::Variables variables;  // on top of those the worker started with
+  std::filesystem::path cache_folder;
   std::optional<int> device_index;  // for a device that no variable selects
   double timeout_seconds = 0;
   bool is_retry = false;
@@ -35,6 +36,7 @@ class RunningCase {
   // The kernel gives no reason for a kill, so any may have been for memory.
   [[nodiscard]] bool may_have_lacked_memory(const CaseResult& result) const;
   [[nodiscard]] std::optional<std::string> bad_request() const;
+  [[nodiscard]] const Sources& sources() const { return worker_.sources(); }
 
  private:
   [[nodiscard]] CaseResult outcome() const;

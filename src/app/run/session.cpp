@@ -25,6 +25,9 @@ class Recorder : public Listener {
   void on_bad_request(const CaseKey& /*key*/, const std::string& message) override {
     mistakes_.push_back(message);
   }
+  void on_sources(const Sources& sources) override {
+    if (RunInfo info = store_.info(); record_sources(sources, info)) store_.set_info(std::move(info));
+  }
   void on_finish(const CaseResult& result) override { store_.save(result); }
 
   [[nodiscard]] const std::vector<std::string>& mistakes() const { return mistakes_; }

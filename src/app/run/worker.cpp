@@ -41,6 +41,8 @@ bool Worker::poll(double limit_seconds) {
 void Worker::hear(const std::string& name, const Json& event) {
   if (name == "ready") ready_ = true;
   if (name == "phase") phase_ = event.value("phase", "");
+  if (name == "read") sources_.emplace(event.value("path", ""), source_digest(event.value("path", "")));
+  if (name == "wrote") sources_.erase(event.value("path", ""));
   if (name == "result") result_ = std::make_unique<Json>(event.at("result"));
   if (name == "bad_request") bad_request_ = event.value("message", "");
   if (name == "failure") failure_ = event.value("message", "");

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "app/run/events.h"
+#include "app/run/fingerprint.h"
 #include "app/run/launcher.h"
 
 namespace assay::run {
@@ -26,6 +27,8 @@ class Worker {
   [[nodiscard]] const std::string& phase() const { return phase_; }
   [[nodiscard]] bool timed_out() const { return timed_out_; }
   [[nodiscard]] platform::Exit exit() const { return process_->exit().value_or(platform::Exit{}); }
+  // The user's files that it has read and not written, as they were then.
+  [[nodiscard]] const Sources& sources() const { return sources_; }
 
   // At most one of these is set: its answer, the user's mistake, or an error that nothing caught.
   [[nodiscard]] const Json* result() const { return result_.get(); }
@@ -42,6 +45,7 @@ class Worker {
   bool began_ = false;
   bool timed_out_ = false;
   std::string phase_;
+  Sources sources_;
   std::unique_ptr<Json> result_;
   std::optional<std::string> bad_request_;
   std::optional<std::string> failure_;
