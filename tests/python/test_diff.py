@@ -118,3 +118,45 @@ def test_history_tells_flaky_from_broken(assay, imported):
 def test_one_flip_on_the_same_stack_is_flaky(assay, audited):
     runs = audited("first"), audited("second", ["mean"])
     assert "passed and failed on the same stack" in assay("history", *runs).stdout
+
+
+def test_a_model_that_could_not_be_built_fails_expectations_and_diff(fake, imported):
+    config = fake.folder / "config"
+    config.mkdir()
+    (config / "timm_models_list.txt").write_text("kept\nleft_out\nunknown_here\n")
+    (config / "timm_models.yaml").write_text("skip:\n  all: [left_out]\n")
+    fake("--suite", "timm", "--suite-config", config, "--out", "new")
+    expected = fake.folder / "expected.csv"
+    for status, code in {"skipped": 0, "eager_fail_to_run": 0, "fail_accuracy": 1, "pass": 1}.items():
+        expected.write_text(f"name,accuracy\nkept,pass\nleft_out,pass\nunknown_here,{status}\n")
+        fake.assay("report", "new", "--expect", expected, code=code)
+    fake("--resume", "--out", "new", "--expect", expected, code=1)
+    expected.write_text("name,accuracy\nkept,pass\n")
+    fake.assay("report", "new", "--expect", expected, "--update", code=1)
+
+    old = imported("old", kept="pass", left_out="pass", unknown_here="pass")
+    changes = diff(fake.assay, old, "new", code=1)
+    assert (models(changes["missing"]), models(changes["skipped"])) == (["unknown_here"], ["left_out"])
+
+
+@pytest.mark.parametrize(
+    ("checks", "fixed"),
+    [("ops,kernels", ["kernel.py"]), ("ops,rewrites,program", [])],
+    ids=["kept", "left out"],
+)
+def test_a_failure_is_fixed_only_if_its_check_ran_again(fake, checks, fixed):
+    finding = {"side": "compiled", "stage": "kernel", "ops": ["aten.mean"]}
+    results = {
+        "kernel.py": {"status": "fail_accuracy", "findings": [finding]},
+        "raises.py": {"status": "fail_to_run", "error": "InductorError: no lowering"},
+    }
+    for name, result in results.items():
+        (fake.folder / name).write_text(f"def result(_): return {result}")
+    fake(*results, "--out", "old", code=1)
+    for name in results:
+        (fake.folder / name).write_text("")
+    fake(*results, "--checks", checks, "--out", "new")
+    changes = diff(fake.assay, "old", "new", code=0)
+    assert models(changes["fixed"]) == fixed
+    assert models(changes["not_rechecked"]) == [name for name in results if name not in fixed]
+    assert (len(changes["gone_causes"]), len(changes["unchecked_causes"])) == (len(fixed), 2 - len(fixed))

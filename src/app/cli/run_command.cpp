@@ -9,6 +9,7 @@
 #include "app/cli/run_flags.h"
 #include "app/cli/usage.h"
 #include "app/expect/summary.h"
+#include "app/formats/statuses.h"
 #include "app/platform/system.h"
 #include "app/report/summary.h"
 #include "app/run/identity.h"
@@ -72,9 +73,11 @@ int execute_run(RunFlags flags) {
   std::cout << '\n';
   write_summary(std::cout, run, platform::terminal_has_colour());
   const Gate gate = sort_cases(run, expectations);
+  const bool as_expected =
+      flags.expect.empty() ? std::ranges::none_of(run.cases, is_failing, &CaseResult::status) : gate.passes();
   if (!flags.expect.empty()) std::cout << '\n' << printable(gate_summary(gate));
   if (!finished.mistake.empty()) throw UserError(finished.mistake);
-  return gate.passes() ? kExitAsExpected : kExitUnexpectedFailure;
+  return as_expected ? kExitAsExpected : kExitUnexpectedFailure;
 }
 
 }  // namespace

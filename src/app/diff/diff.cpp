@@ -38,11 +38,37 @@ bool has_further_cause(const CaseResult& before, const CaseResult& after) {
          });
 }
 
+std::string check_that_finds(Stage stage) {
+  if (stage == Stage::kOp) return "ops";
+  if (stage == Stage::kKernel) return "kernels";
+  return stage == Stage::kProgram ? "program" : "rewrites";
+}
+
+// The checks that a case had in the old run and lacks in the new one.
+std::set<std::string> checks_left_out(const CaseChange& each, const Store& old_store,
+                                      const Store& new_store) {
+  const std::vector<std::string> before = old_store.settings(each.before->key).checks;
+  std::set<std::string> checks(before.begin(), before.end());
+  for (const std::string& check : new_store.settings(each.after->key).checks) checks.erase(check);
+  return checks;
+}
+
+// A failure with no finding, such as a crash or an imported one, may have come from any check.
+bool was_rechecked(const CaseResult& before, const std::set<std::string>& left_out) {
+  if (before.status != status::kFailAccuracy || !has_finding(before, Grade::kWrong)) return left_out.empty();
+  return std::ranges::none_of(before.findings, [&](const Finding& finding) {
+    return finding.grade == Grade::kWrong && left_out.contains(check_that_finds(finding.stage));
+  });
+}
+
 Change change_between(const CaseResult* before, const CaseResult* after) {
   if (after == nullptr) return before->status == status::kSkipped ? Change::kUnchanged : Change::kMissing;
   const std::string was = before != nullptr ? before->status : "";
   const std::string& now = after->status;
-  if (now == status::kSkipped) return was == now ? Change::kUnchanged : Change::kSkipped;
+  if (now == status::kSkipped) {
+    if (was == now) return Change::kUnchanged;
+    return before != nullptr && is_unasked_skip(*after) ? Change::kMissing : Change::kSkipped;
+  }
   if (now == status::kNotRun) return was == now ? Change::kStillFailing : Change::kMissing;
   const bool was_judged = before != nullptr && was != status::kNotRun && was != status::kSkipped;
   if (is_passing(now)) {
@@ -63,7 +89,13 @@ std::vector<CaseChange> changed_cases(const TriagedRun& old_run, const TriagedRu
   std::vector<CaseChange> changes(rows.size());
   for (std::size_t i = 0; i < old_run.cases.size(); ++i) changes[i].before = &old_run.cases[i];
   for (std::size_t i = 0; i < positions.size(); ++i) changes[positions[i]].after = &new_run.cases[i];
-  for (CaseChange& each : changes) each.change = change_between(each.before, each.after);
+  for (CaseChange& each : changes) {
+    each.change = change_between(each.before, each.after);
+    if (each.change == Change::kFixed &&
+        !was_rechecked(*each.before, checks_left_out(each, old_run.store, new_run.store))) {
+      each.change = Change::kNotRechecked;
+    }
+  }
   return changes;
 }
 
@@ -83,7 +115,10 @@ void compare_causes(RunDiff& diff, const TriagedRun& old_run, const TriagedRun& 
       const CaseResult* after = diff.cases[index].after;
       const bool finished =
           after != nullptr && (after->status == status::kPass || after->status == status::kFailAccuracy);
-      return finished && (!cause->has_findings() || new_run.store.info().command != "import");
+      if (!finished) return false;
+      const auto left_out = checks_left_out(diff.cases[index], old_run.store, new_run.store);
+      if (!cause->has_findings()) return left_out.empty();
+      return new_run.store.info().command != "import" && !left_out.contains(check_that_finds(cause->stage));
     });
     (was_looked_for ? diff.gone_causes : diff.unchecked_causes).push_back(cause);
   }
@@ -164,12 +199,13 @@ bool RunDiff::regressed() const {
 }
 
 RunDiff diff_runs(const TriagedRun& old_run, const TriagedRun& new_run) {
-  RunDiff diff{old_run.store.folder().string(), new_run.store.folder().string(),
-               changed_cases(old_run, new_run)};
-  compare_causes(diff, old_run, new_run);
+  RunDiff diff{old_run.store.folder().string(), new_run.store.folder().string()};
   old_run.store.snapshot([&] {
-    new_run.store.snapshot(
-        [&] { diff.moved_scores = moved_scores(diff.cases, old_run.store, new_run.store); });
+    new_run.store.snapshot([&] {
+      diff.cases = changed_cases(old_run, new_run);
+      compare_causes(diff, old_run, new_run);
+      diff.moved_scores = moved_scores(diff.cases, old_run.store, new_run.store);
+    });
   });
   diff.environment = changed_facts(old_run, new_run);
   return diff;

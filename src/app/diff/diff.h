@@ -16,6 +16,7 @@ enum class Change {
   kFailingDifferently,  // with another status, or a further cause
   kMissing,             // the new run has no result for it
   kStillFailing,
+  kNotRechecked,  // it passes, but without a check that it failed
   kFixed,
   kSkipped,
   kNewPassing,
@@ -54,7 +55,7 @@ struct RunDiff {
   std::vector<CaseChange> cases;
   std::vector<const Cause*> new_causes;
   std::vector<const Cause*> gone_causes;
-  std::vector<const Cause*> unchecked_causes;  // old ones whose cases the new run did not audit
+  std::vector<const Cause*> unchecked_causes;  // old ones that the new run did not look for
   std::vector<MovedScore> moved_scores;
   std::vector<ChangedFact> environment;
 

@@ -18,11 +18,12 @@ struct ChangeWording {
   const char* field;
   const char* title;
 };
-constexpr std::array<ChangeWording, 7> kChangeWordings{{
+constexpr std::array<ChangeWording, 8> kChangeWordings{{
     {Change::kNewlyFailing, "newly_failing", "Newly failing"},
     {Change::kFailingDifferently, "failing_differently", "Failing differently"},
     {Change::kMissing, "missing", "Missing"},
     {Change::kStillFailing, "still_failing", "Still failing"},
+    {Change::kNotRechecked, "not_rechecked", "Passing without the check that failed"},
     {Change::kFixed, "fixed", "Fixed"},
     {Change::kSkipped, "skipped", "Now skipped"},
     {Change::kNewPassing, "new_passing", "New and passing"},
@@ -59,7 +60,8 @@ std::vector<TitledTable> tables_of(const RunDiff& diff) {
     TitledTable& table = tables.emplace_back(TitledTable{wording.title, {"Case", "Status", "Causes"}});
     for (const CaseChange& each : diff.cases) {
       if (each.change != wording.change) continue;
-      const CaseResult& failing = each.change == Change::kFixed ? *each.before : each.latest();
+      const bool failed_before = each.change == Change::kFixed || each.change == Change::kNotRechecked;
+      const CaseResult& failing = failed_before ? *each.before : each.latest();
       table.rows.push_back({case_label(each.latest()),
                             from_to(status_or_empty(each.before), status_or_empty(each.after)),
                             fmt::format("{}", fmt::join(wrong_causes_of(failing), " "))});

@@ -96,7 +96,14 @@ SortedCase sort_case(const CaseResult& result, const ExpectationList& expectatio
     }
   }
 
-  if (status == status::kSkipped) return sorted(Standing::kSkipped, baseline);
+  if (status == status::kSkipped) {
+    const Expectation* expected_not_to_load = first([&](const Expectation& each) {
+      return each.cause.empty() && (each.known_issue || &each == baseline) &&
+             (each.status == status::kSkipped || is_same_failure(each.status, status::kModelFailToLoad));
+    });
+    const bool is_accepted = !is_unasked_skip(result) || expected_not_to_load != nullptr;
+    return sorted(is_accepted ? Standing::kSkipped : Standing::kNotRun, baseline);
+  }
   if (status == status::kNotRun) return sorted(Standing::kNotRun, baseline);
   if (lacks_verdict(status)) return sorted(Standing::kRealFailure, baseline);
   if (is_passing(status)) {

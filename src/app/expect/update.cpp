@@ -14,7 +14,7 @@ namespace assay {
 namespace {
 
 bool needs_update(const SortedCase& each) {
-  if (lacks_verdict(each.status) || each.standing == Standing::kSkipped || each.known_issue) return false;
+  if (lacks_verdict(each.status) || each.status == status::kSkipped || each.known_issue) return false;
   return each.expected.empty() || each.standing == Standing::kRealFailure ||
          each.standing == Standing::kNewlyPassing;
 }

@@ -6,7 +6,6 @@
 #include <unordered_map>
 
 #include "app/text/strings.h"
-#include "core/results/case_result.h"
 
 namespace assay {
 namespace {
@@ -26,6 +25,12 @@ std::string status_lookup_form(std::string_view word) {
 }
 
 }  // namespace
+
+bool is_unasked_skip(const CaseResult& result) {
+  return result.status == status::kSkipped && std::ranges::any_of(result.notes, [](const std::string& note) {
+           return note == kNeedsCheckout || note == kNotInLibrary;
+         });
+}
 
 bool is_passing(std::string_view status) {
   return status == status::kPass || status == status::kPassDueToSkip;

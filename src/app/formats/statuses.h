@@ -4,12 +4,20 @@
 #include <string>
 #include <string_view>
 
+#include "core/results/case_result.h"
+
 namespace assay {
 
 namespace status {
 inline constexpr const char* kPassDueToSkip = "pass_due_to_skip";
 inline constexpr const char* kFailedToLoad = "failed to load";  // upstream's wording until 2023
 }  // namespace status
+
+// The notes of a suite's model that is skipped because it cannot be built. Stored runs hold these words.
+inline constexpr const char* kNeedsCheckout = "It needs a TorchBench checkout: name one with --torchbench.";
+inline constexpr const char* kNotInLibrary = "The installed model library does not have it.";
+// Skipped for one of those reasons, and not because a configuration asked for it.
+bool is_unasked_skip(const CaseResult& result);
 
 // pass, and upstream's pass_due_to_skip.
 bool is_passing(std::string_view status);

@@ -5,6 +5,7 @@
 #include <iostream>
 #include <set>
 
+#include "app/formats/statuses.h"
 #include "app/formats/text_file.h"
 #include "app/platform/interrupt.h"
 #include "app/run/case_log.h"
@@ -46,8 +47,8 @@ void settle_unknown_models(const Stack& stack, plan::Plan& plan) {
       throw UserError(named->second + unknown->second);
     }
     plan.skipped[request.key] = request.key.suite == "torchbench" && request.settings.torchbench_dir.empty()
-                                    ? "It needs a TorchBench checkout: name one with --torchbench."
-                                    : "The installed model library does not have it.";
+                                    ? kNeedsCheckout
+                                    : kNotInLibrary;
   }
   if (plan.skipped.size() == plan.cases.size()) {
     const auto& [key, reason] = *plan.skipped.begin();
