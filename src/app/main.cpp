@@ -1,10 +1,12 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
+#include <iostream>
 
 #include "app/cli/commands.h"
 #include "app/cli/usage.h"
 #include "app/platform/interrupt.h"
+#include "core/user_error.h"
 
 namespace {
 
@@ -57,7 +59,11 @@ int main(int argc, char** argv) {
       words.erase(words.begin());
       words.emplace_back("--help");
     }
-    return dispatch();
+    const int exit_code = dispatch();
+    if (!std::cout.flush() || std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      throw assay::UserError("could not write everything to standard output");
+    }
+    return exit_code;
   } catch (const assay::platform::Interrupted& interrupted) {
     complain(interrupted.what());
     return assay::kExitInterrupted;

@@ -86,6 +86,10 @@ BEHAVIOURS = {
     "flood": flood,
     "oom_once": short_of_memory_once,
     "oom_always": lambda request: {"status": "OOM"},
+    "disk_full_in_a_check": lambda request: {
+        "status": "inconclusive",
+        "unchecked": [{"check": "kernels", "what": "a graph", "why": "OSError: No space left on device"}],
+    },
     "disk_full": lambda request: {"status": "fail_to_run", "error": "OSError: No space left on device"},
     "leak": leak,
     "slow": lambda request: subprocess.run(["sleep", "0.05"]) and None,

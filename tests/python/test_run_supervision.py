@@ -151,6 +151,25 @@ def test_a_disk_that_is_full_from_the_start_leaves_nothing_in_the_way(fake):
     assert fake.statuses() == {"a": "pass"}
 
 
-def test_a_failure_for_want_of_disk_space_is_no_result(fake):
-    assert "disk is full" in fake.refuses(*timm("disk_full", "a"), "-j1", "--out", "run")
-    assert fake.statuses() == {"disk_full": "not_run", "a": "pass"}
+@pytest.mark.parametrize("model", ["disk_full", "disk_full_in_a_check"])
+def test_a_failure_for_want_of_disk_space_is_no_result(fake, model):
+    assert "disk is full" in fake.refuses(*timm(model, "a"), "-j1", "--out", "run")
+    assert fake.statuses() == {model: "not_run", "a": "pass"}
+
+
+def test_a_merge_that_fills_the_disk_loses_no_case(fake):
+    fake("timm:a", "--out", "first")
+    fake("timm:flood", "--out", "second")
+    limit = file_size_limit(300_000)
+    fake.assay("merge", "first", "second", "--out", "run", preexec_fn=limit, code=-signal.SIGXFSZ)
+    assert fake.statuses() == {"a": "pass", "flood": "not_run"}
+
+
+def test_no_command_succeeds_without_its_output(fake):
+    fake("timm:a", "--out", "run")
+    commands = ["diff run run", "history run", "explain run", "report run", "env run", "merge run --out copy"]
+    with open("/dev/full", "w") as full:
+        for command in [*commands, "--version"]:
+            assert "standard output" in fake.assay.refuses(*command.split(), stdout=full)
+        assert "standard output" in fake.refuses("timm:a", "--out", "unseen", stdout=full)
+    assert fake.statuses("unseen") == {"a": "pass"}

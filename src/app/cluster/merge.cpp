@@ -153,11 +153,15 @@ Merged merge_runs(const MergeOptions& options) {
 
   Store whole = Store::create(options.out, merged_info(parts));
   const auto shard = std::ranges::find_if(parts, [](const Store& part) { return part.info().shards > 1; });
+  // Every case is there as not_run first, so that a merge which is cut short cannot meet expectations.
+  std::vector<CaseResult> planned;
   if (shard != parts.end()) {
-    std::vector<CaseResult> planned;
     for (const auto& key : run::whole_plan_of(shard->info())) planned.push_back({.key = key});
-    whole.save_all(planned);
   }
+  for (const auto& part : parts) {
+    for (const auto& result : part.load()) planned.push_back({.key = result.key});
+  }
+  whole.save_all(planned);
   for (const auto& part : parts) absorb(whole, part);
   for (const auto& result : whole.load()) {
     ++merged.cases;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -31,10 +32,13 @@ Json case_job(const Attempt& attempt) {
           {"timeout", attempt.timeout_seconds}};
 }
 
-bool tells_of_a_full_disk(const std::string& error) {
+// Whether that ended the case or stopped one of its checks. Evidence that did not fit is only a note.
+bool met_a_full_disk(const CaseResult& result) {
   static const RE2 kFull(
-      "No space left on device|Disk quota exceeded|File too large|not enough space on the disk");
-  return RE2::PartialMatch(error, kFull);
+      "No space left on device|Disk quota exceeded|File too large|File size limit exceeded|not enough space "
+      "on the disk");
+  const auto says_so = [](const std::string& text) { return RE2::PartialMatch(text, kFull); };
+  return says_so(result.error) || std::ranges::any_of(result.unchecked, says_so, &Unchecked::why);
 }
 
 void redact_result(CaseResult& result, const Redactor& redactor) {
@@ -76,7 +80,7 @@ CaseResult RunningCase::finish() {
   result.seconds = worker_.seconds();
   if (attempt_.is_retry)
     result.notes.emplace_back("Run again alone, after it was short of memory beside others.");
-  if (tells_of_a_full_disk(result.error)) result.status = status::kNotRun;
+  if (met_a_full_disk(result)) result.status = status::kNotRun;
   redact_result(result, redactor_);
 
   result.log = log_path_of(result.key);
