@@ -1,13 +1,39 @@
 """--preload."""
 
+import functools
 import importlib
+import importlib.machinery
 import importlib.util
 import os
 import sys
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
 
 from assay.errors import BadRequest
+
+
+class _RunFolderGuard:
+    """Finds no module, but stops the import of one from a run folder, which may be a stranger's."""
+
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> None:
+        spec = importlib.machinery.PathFinder.find_spec(name, path)
+        if spec and spec.origin:
+            file = Path(spec.origin)
+            for run in filter(_is_run_folder, [*file.absolute().parents, *file.resolve().parents]):
+                raise ImportError(
+                    f"{file} lies in the run {run}, and nothing inside a run folder is ever executed"
+                )
+
+
+@functools.cache
+def _is_run_folder(folder: Path) -> bool:
+    """The same test as in src/app/run/stored_code.cpp."""
+    if not os.path.isfile(folder / "run.sqlite"):
+        return False
+    with open(folder / "run.sqlite", "rb") as database:
+        return database.read(72)[68:] == b"Assy"
 
 
 def import_preload(preload: str) -> None:
@@ -18,6 +44,8 @@ def import_preload(preload: str) -> None:
         if os.path.isabs(preload):
             _import_file(Path(preload))
         else:
+            if _RunFolderGuard not in sys.meta_path:
+                sys.meta_path.insert(0, _RunFolderGuard)
             sys.path.append(os.getcwd())
             importlib.import_module(preload)
     except (Exception, SystemExit) as error:

@@ -10,6 +10,7 @@
 #include "app/plan/names.h"
 #include "app/platform/system.h"
 #include "app/run/secrets.h"
+#include "app/run/stored_code.h"
 #include "app/text/arguments.h"
 #include "app/text/strings.h"
 #include "core/user_error.h"
@@ -219,6 +220,7 @@ void check_run_flags(RunFlags& flags) {
   if (std::ranges::any_of(flags.slurm.sbatch_arguments, run::holds_a_secret)) {
     throw UserError("the run records --sbatch as typed: give a token or password with --env NAME=VALUE");
   }
+  run::refuse_stored_code(flags.slurm.sbatch_arguments);
   if (flags.executor == "slurm" && options.shard.count > 1) {
     throw UserError("--executor slurm splits the run itself: give --shards N in place of --shard");
   }

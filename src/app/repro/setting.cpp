@@ -1,42 +1,22 @@
 #include "app/repro/setting.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-
 #include "app/platform/system.h"
 #include "app/run/interpreter.h"
 #include "app/run/secrets.h"
+#include "app/run/stored_code.h"
 #include "app/text/arguments.h"
-#include "app/text/strings.h"
-#include "core/user_error.h"
 
 namespace assay::repro {
 namespace {
 
 constexpr std::string_view kVariablePrefix = "env.";
 
-// `named` may be a path, a list of paths, FILE.py:BUILDER or a command.
-void refuse_code_in(const std::filesystem::path& run, const std::string& named) {
-  std::vector<std::string_view> paths = split_on(named, ":; ");
-  paths.insert(paths.end(), {named, std::string_view(named).substr(0, named.rfind(':'))});
-  for (const std::string_view path : paths) {
-    std::error_code missing;
-    const auto file = std::filesystem::canonical(path, missing);
-    if (missing || *file.lexically_relative(std::filesystem::canonical(run)).begin() == "..") continue;
-    throw UserError(
-        fmt::format("{} names {} as code to run, but nothing inside a run folder is ever executed",
-                    run.string(), file.string()));
-  }
-}
-
 }  // namespace
 
 Setting setting_of(const Store& store, const Settings& settings, const std::string& python,
                    const platform::Variables& given) {
   Setting setting{.variables = given};
-  std::vector<std::string> code = settings.preloads;
-  code.insert(code.end(), {settings.model_file, settings.torchbench_dir});
+  std::vector<std::string> code = run::code_named_in(settings);
   for (const auto& [fact, value] : store.info().environment) {
     if (!fact.starts_with(kVariablePrefix)) continue;
     const std::string name = fact.substr(kVariablePrefix.size());
@@ -53,7 +33,7 @@ Setting setting_of(const Store& store, const Settings& settings, const std::stri
   const auto recorded = text::values_of(store.info().arguments, "--python");
   const bool uses_recorded = python.empty() && !recorded.empty();
   if (uses_recorded) code.push_back(recorded.back());
-  for (const std::string& named : code) refuse_code_in(store.folder(), named);
+  run::refuse_stored_code(code);
   setting.python = run::find_interpreter(uses_recorded ? recorded.back() : python);
   return setting;
 }

@@ -17,7 +17,7 @@ struct Setting {
 };
 
 // The run's own, but for `python` if it is not empty and the variables in `given`. Throws UserError if the
-// run names code that lies inside its own folder.
+// run names code that lies inside a run folder.
 Setting setting_of(const Store& store, const Settings& settings, const std::string& python,
                    const platform::Variables& given);
 

@@ -13,6 +13,7 @@
 #include "app/run/interpreter.h"
 #include "app/run/preflight.h"
 #include "app/run/running_case.h"
+#include "app/run/stored_code.h"
 #include "app/run/timings.h"
 #include "app/run/worker_variables.h"
 #include "core/explain/explain.h"
@@ -81,7 +82,7 @@ struct Engine::Parts {
       if (!preflight.stack) throw UserError(preflight.failure);
       if (!fork_failure.empty()) {
         fmt::print(stderr, "assay: starting each worker afresh, since a forked one failed: {}\n",
-                   fork_failure);
+                   redactor.redact(fork_failure));
       }
     }
     stack = std::move(*preflight.stack);
@@ -115,7 +116,19 @@ struct Engine::Parts {
 
 Engine::Engine(const EngineOptions& options, const std::vector<CaseRequest>& cases) {
   platform::catch_interrupts();
-  parts_ = std::make_unique<Parts>(options, cases);
+  // With --failed-in or --resume, a stored run has chosen some of these.
+  std::set<std::string> code{options.python};
+  if (!options.cache_dir.empty()) code.insert(absolute(options.cache_dir).string());
+  std::ranges::copy(code_named_in(options.variables), std::inserter(code, code.end()));
+  for (const auto& request : cases)
+    std::ranges::copy(code_named_in(request.settings), std::inserter(code, code.end()));
+  try {
+    refuse_stored_code({code.begin(), code.end()});
+    parts_ = std::make_unique<Parts>(options, cases);
+  } catch (const UserError& error) {
+    // Under Slurm, this message is kept in the run folder.
+    throw UserError(Redactor(options.variables, platform::environment()).redact(error.what()));
+  }
 }
 
 Engine::~Engine() = default;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "app/platform/system.h"
+#include "app/run/stored_code.h"
 #include "core/user_error.h"
 
 namespace assay::run {
@@ -46,6 +47,8 @@ platform::Command module_command(const std::filesystem::path& python, const std:
       .environment = {
           {"ASSAY_BOOTSTRAP", kBootstrap},
           {"ASSAY_HOME_PYTHON", home.parent_path() == python.parent_path() ? "" : home.string()}}};
+  // Python imports from its current folder, and so do the interpreters that PyTorch starts.
+  if (const auto run = run_folder_around(".")) command.directory = run->parent_path();
   command.arguments.insert(command.arguments.end(), arguments.begin(), arguments.end());
   return command;
 }

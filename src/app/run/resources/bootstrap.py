@@ -1,12 +1,18 @@
 """Runs the module of the assay package named by the first argument, in a Python that may not have Assay."""
 
+import sys
+
+if (
+    sys.path[0] == ""
+):  # nothing in the current folder, such as a checkout's ./torch, may stand in for a module
+    del sys.path[0]
+
 import importlib
 import importlib.util
 import json
 import os
 import runpy
 import subprocess
-import sys
 
 
 def refuse(reason: str) -> None:
@@ -39,8 +45,6 @@ def load_package() -> str:
 
 if sys.version_info < (3, 10):  # noqa: UP036
     refuse(f"is Python {sys.version.split()[0]}; Assay needs 3.10 or later")
-if sys.path[0] == "":  # in a PyTorch checkout, ./torch would hide the installed one
-    del sys.path[0]
 if importlib.util.find_spec("torch") is None:
     refuse("has no PyTorch; install it there, or name another Python with --python")
 home = os.environ.pop("ASSAY_HOME_PYTHON", "")
