@@ -1,6 +1,7 @@
 """--executor slurm, against real Slurm."""
 
 import signal
+import time
 
 import pytest
 import slurm_cluster
@@ -41,8 +42,10 @@ def test_a_job_killed_midway_is_resubmitted_for_the_rest(fake, cluster):
 
 
 def test_ctrl_c_cancels_the_jobs_and_the_run_resumes(fake, cluster):
-    with fake.start(*timm("a", "wait"), *SLURM, "--shards", "1", env=cluster) as process:
+    filters = {"SQUEUE_NAMES": "other", "SQUEUE_PARTITION": "other", "SCANCEL_NAME": "other"}
+    with fake.start(*timm("a", "wait"), *SLURM, "--shards", "1", env=cluster | filters) as process:
         wait_until(lambda: "wait" in fake.started_models(), "it waits")
+        time.sleep(1.5)  # until it has asked squeue
         process.send_signal(signal.SIGINT)
     assert process.returncode == 130
     wait_until(lambda: not queued(cluster), "the queue is empty")

@@ -5,7 +5,7 @@
 
 #include <cstdio>
 
-#include "app/platform/command.h"
+#include "app/platform/system.h"
 #include "app/text/strings.h"
 #include "core/user_error.h"
 
@@ -26,7 +26,8 @@ JobArray::JobArray(const std::string& script, const std::vector<int>& indices, c
   // The script may hold the values of --env, so it goes through a pipe and never into the run's folder.
   const auto submitted =
       platform::run_command(sbatch, {.timeout_seconds = kSlurmCommandSeconds, .input = script});
-  if (!submitted.succeeded() || !RE2::PartialMatch(submitted.output, R"((?m)^(\d+)(?:;|$))", &id_)) {
+  if (!submitted.succeeded() ||
+      !RE2::PartialMatch(submitted.output, R"((?m)^(\d+)(?:;(\S+))?$)", &id_, &cluster_)) {
     throw UserError(fmt::format("sbatch refused the job: {}", trimmed(submitted.errors)));
   }
   live_.insert(indices.begin(), indices.end());
@@ -35,19 +36,28 @@ JobArray::JobArray(const std::string& script, const std::vector<int>& indices, c
 JobArray::~JobArray() {
   if (live_.empty()) return;
   try {
-    const platform::Command scancel{.arguments = {"scancel", id_}};
-    if (platform::run_command(scancel, {.timeout_seconds = kSlurmCommandSeconds}).succeeded()) return;
+    if (ask({"scancel", id_}).succeeded()) return;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "assay: %s\n", error.what());
   }
   std::fprintf(stderr, "assay: job %s may still be running; end it with scancel\n", id_.c_str());
 }
 
+platform::Completed JobArray::ask(const std::vector<std::string>& command) const {
+  // These variables hold the user's own filters, which could hide the job. An empty value is a filter too.
+  std::vector<std::string> words{"env"};
+  for (const auto& [name, value] : platform::environment()) {
+    if (name.starts_with("SQUEUE_") || name.starts_with("SCANCEL_")) words.insert(words.end(), {"-u", name});
+  }
+  words.push_back(command.front());
+  if (!cluster_.empty()) words.push_back("--clusters=" + cluster_);
+  words.insert(words.end(), command.begin() + 1, command.end());
+  return platform::run_command({.arguments = words}, {.timeout_seconds = kSlurmCommandSeconds});
+}
+
 std::vector<int> JobArray::newly_ended() {
-  const platform::Command squeue{
-      .arguments = {"squeue", "--noheader", "--array", "--format=%K", "--jobs=" + id_},
-      .environment = {{"SQUEUE_STATES", "PD,R,S,CF,CG,RQ,RH,RF,RS,SI,SO,ST,RD"}}};
-  const auto queue = platform::run_command(squeue, {.timeout_seconds = kSlurmCommandSeconds});
+  const auto queue = ask({"squeue", "--noheader", "--array", "--format=%K", "--jobs=" + id_,
+                          "--states=PD,R,S,CF,CG,RQ,RH,RF,RS,SI,SO,ST,RD"});
   // Slurm forgets a job some minutes after its end.
   if (!queue.succeeded() && queue.errors.find("Invalid job id") == std::string::npos) return {};
   const auto lines = split_on(queue.output, "\n");

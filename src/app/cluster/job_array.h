@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "app/platform/command.h"
+
 namespace assay::cluster {
 
 // Tasks that are still queued or running are cancelled when this object is destroyed.
@@ -25,7 +27,10 @@ class JobArray {
   [[nodiscard]] bool all_ended() const { return live_.empty(); }
 
  private:
+  [[nodiscard]] platform::Completed ask(const std::vector<std::string>& command) const;
+
   std::string id_;
+  std::string cluster_;  // empty unless sbatch was asked for one
   std::set<int> live_;
 };
 

@@ -192,8 +192,10 @@ class SlurmRun {
 
 run::Finished run_on_slurm(const run::RunOptions& options, const SlurmOptions& slurm,
                            const plan::Plan& plan) {
-  if (!platform::find_program("sbatch"))
-    throw UserError("--executor slurm needs sbatch, which is not on PATH");
+  for (const char* program : {"sbatch", "squeue"}) {
+    if (!platform::find_program(program))
+      throw UserError(fmt::format("--executor slurm needs {}, which is not on PATH", program));
+  }
   platform::catch_interrupts();
   const int shards = std::min({slurm.shards > 0 ? slurm.shards : kDefaultShards,
                                static_cast<int>(plan.cases.size()), plan::kMostShards});
