@@ -41,6 +41,15 @@ def test_a_list_file_replaces_its_suite(fake):
     assert "timm_models_list.txt:2: unknown model" in fake.refuses("--list", "timm_models_list.txt")
 
 
+@pytest.mark.parametrize(
+    ("size", "message"), [(4000, "unknown model"), (10**6, "4096"), (5 * 10**6, "4 MiB")]
+)
+def test_a_list_with_an_endless_line_gets_a_short_refusal(fake, size, message):
+    (fake.folder / "list.txt").write_text("unknown" + "x" * size)
+    refusal = fake.refuses("--suite", "timm", "--list", "list.txt")
+    assert message in refusal and len(refusal) < 300
+
+
 def test_a_suite_configuration_skips_cases_and_sets_tolerances(fake):
     config = fake.folder / "config"
     config.mkdir()

@@ -13,6 +13,9 @@
 namespace assay {
 namespace {
 
+// A model may be a file's path.
+constexpr std::size_t kLongestListedLine = 4096;
+
 std::optional<ListedModel> listed_model(const Line& line) {
   // A spreadsheet may quote the cells, add empty ones, group thousands and write 128 as 128.0.
   static const RE2 kRow(R"re([\s,;|]*"?\s*([\w\pL./\\][\w\pL\pM./\\:+@=~-]*)\s*"?)re"
@@ -43,6 +46,10 @@ std::vector<ListedModel> read_model_list(const TextFile& file) {
   std::set<std::string> seen;
   for (const Line& line : file.lines()) {
     if (is_empty_row(line.text) || is_comment_row(line.text)) continue;
+    if (line.text.size() > kLongestListedLine) {
+      file.fail(line.number,
+                fmt::format("longer than the limit of {} characters for a line", kLongestListedLine));
+    }
     if (models.empty() && is_list_header(line.text)) continue;
     if (const auto model = listed_model(line); model && !line.text.starts_with("sep=")) {
       if (seen.insert(model->name).second) models.push_back(*model);

@@ -19,7 +19,6 @@ namespace {
 // Aliases can nest, or refer to themselves, so a small file can stand for an endless one.
 constexpr int kMaxYamlDepth = 32;
 constexpr int kMaxYamlNodes = 200'000;
-constexpr std::size_t kMaxYamlBytes = std::size_t{4} << 20;
 
 struct YamlFlattener {
   const TextFile& file;
@@ -69,7 +68,7 @@ SuiteConfig SuiteConfig::read(const std::filesystem::path& folder) {
   const auto file_named = [&](const std::string& name) -> std::optional<TextFile> {
     if (!std::filesystem::exists(folder / name)) return std::nullopt;
     found = true;
-    return read_text_file(folder / name);
+    return read_text_file(folder / name, kMaxSettingsFileBytes);
   };
   for (const std::string& suite : kSuites) {
     if (const auto file = file_named(upstream_suite_name(suite) + ".yaml")) config.add_yaml(suite, *file);
@@ -93,15 +92,15 @@ SuiteConfig SuiteConfig::read(const std::filesystem::path& folder) {
 }
 
 void SuiteConfig::add_yaml(const std::string& suite, const TextFile& file) {
-  if (file.text.size() > kMaxYamlBytes) {
-    throw UserError(fmt::format("{}: larger than the limit of {} MiB", file.name, kMaxYamlBytes >> 20));
-  }
   try {
     const YAML::Node root = YAML::Load(file.text);
     if (!root.IsMap() && !root.IsNull()) file.fail(1, "expected keys such as 'skip:' and 'tolerance:'");
     YamlFlattener{file, lists_, numbers_}.add(root, suite, 0, false);
   } catch (const YAML::Exception& error) {
-    file.fail(std::max(error.mark.line, 0) + 1, excerpt(error.msg));
+    // That is all that yaml-cpp says when it reaches its own limit of depth.
+    const bool is_too_deep = error.msg == YAML::ErrorMsg::BAD_FILE;
+    file.fail(std::max(error.mark.line, 0) + 1,
+              is_too_deep ? fmt::format("more than {} levels", kMaxYamlDepth) : excerpt(error.msg));
   }
 }
 

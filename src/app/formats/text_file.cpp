@@ -51,7 +51,7 @@ void TextFile::fail(int line, std::string_view message) const {
   throw UserError(fmt::format("{}: {}", place(line), message));
 }
 
-TextFile read_text_file(const std::filesystem::path& path) {
+TextFile read_text_file(const std::filesystem::path& path, std::size_t most_bytes) {
   const std::string name = path.string();
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) {
@@ -66,12 +66,12 @@ TextFile read_text_file(const std::filesystem::path& path) {
   const std::size_t size =
       std::filesystem::is_regular_file(path, ignored) ? std::filesystem::file_size(path, ignored) : 0;
   std::string bytes;
-  if (size <= kMaxTextFileBytes) bytes.reserve(size);
+  if (size <= most_bytes) bytes.reserve(size);
   std::string block(std::size_t{1} << 16, '\0');
   while (stream.read(block.data(), static_cast<std::streamsize>(block.size())).gcount() > 0) {
     const auto count = static_cast<std::size_t>(stream.gcount());
-    if (std::max(size, bytes.size() + count) > kMaxTextFileBytes) {
-      throw UserError(fmt::format("{}: larger than the limit of {} MiB", name, kMaxTextFileBytes >> 20));
+    if (std::max(size, bytes.size() + count) > most_bytes) {
+      throw UserError(fmt::format("{}: larger than the limit of {} MiB", name, most_bytes >> 20));
     }
     bytes.append(block, 0, count);
   }

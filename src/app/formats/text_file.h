@@ -10,6 +10,8 @@
 namespace assay {
 
 inline constexpr std::size_t kMaxTextFileBytes = std::size_t{256} << 20;
+// For lists of models and the suites' YAML files.
+inline constexpr std::size_t kMaxSettingsFileBytes = std::size_t{4} << 20;
 
 struct Line {
   int number = 0;  // from 1
@@ -33,7 +35,7 @@ struct TextFile {
 };
 
 // UTF-8, or UTF-16 with its byte order mark. Throws UserError for a missing, binary or oversized file.
-TextFile read_text_file(const std::filesystem::path& path);
+TextFile read_text_file(const std::filesystem::path& path, std::size_t most_bytes = kMaxTextFileBytes);
 TextFile decode_text(std::string name, std::string bytes);
 
 // Replaces the file in one step, so that a reader or a crash never sees half of it. Creates its folder.

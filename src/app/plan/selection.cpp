@@ -52,7 +52,7 @@ class Planner {
   Plan make() {
     for (const auto& typed : selection_.models) name_model(typed, "", "");
     for (const auto& path : selection_.list_files) {
-      const auto file = read_text_file(path);
+      const auto file = read_text_file(path, kMaxSettingsFileBytes);
       const auto suite = scenario_of_file(path).suite;
       for (const auto& listed : read_model_list(file))
         name_model(listed.name, suite, file.place(listed.line) + ": ");

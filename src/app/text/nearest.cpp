@@ -6,6 +6,8 @@
 #include <cctype>
 #include <limits>
 
+#include "app/text/strings.h"
+
 namespace assay::text {
 namespace {
 
@@ -56,7 +58,7 @@ std::string nearest(std::string_view typed, const std::vector<std::string>& cand
 
 std::string unknown_name(std::string_view kind, std::string_view typed,
                          const std::vector<std::string>& valid) {
-  auto message = fmt::format("unknown {} '{}'", kind, typed);
+  auto message = fmt::format("unknown {} '{}'", kind, excerpt(typed));
   if (valid.empty()) return message;
   message += fmt::format("; did you mean '{}'?", nearest(typed, valid));
   if (valid.size() > 1 && valid.size() <= kMostNamesListed) {

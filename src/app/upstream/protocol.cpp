@@ -205,7 +205,7 @@ std::vector<Trial> Protocol::trials(std::vector<std::string> names,
                                           flags.number("--partition-id", 0, 0));
   std::vector<ListedModel> sizes;
   if (flags.has("--batch-size-file"))
-    sizes = read_model_list(read_text_file(flags.value("--batch-size-file")));
+    sizes = read_model_list(read_text_file(flags.value("--batch-size-file"), kMaxSettingsFileBytes));
 
   const plan::NameFilter filter(flags.values("--filter"), flags.values("--exclude"));
   std::vector<Trial> trials;

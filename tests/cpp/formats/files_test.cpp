@@ -158,6 +158,7 @@ TEST(SuiteConfig, NamesTheLineOfBadOrEndlessYaml) {
   const auto add = [](const char* text) { SuiteConfig().add_yaml("timm", decode_text("s.yaml", text)); };
   expect_refusal([&] { add("skip:\n  all:\n    - *MISSING\n"); }, "s.yaml:3:");
   expect_refusal([&] { add("skip: &LOOP\n  - *LOOP\n"); }, "more than 32 levels");
+  expect_refusal([&] { add(("skip: " + std::string(3000, '[')).c_str()); }, "s.yaml:1: more than 32 levels");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "app/text/strings.h"
 #include "app/upstream/request.h"
 #include "formats/refusal.h"
 
