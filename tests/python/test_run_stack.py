@@ -136,6 +136,30 @@ def test_no_secret_reaches_the_run_folder(fake):
     fake("--resume", *given[:2], "--out", "run", env=inherited | {"OTHER": "hunter-five"}, code=1)
 
 
+PRINTS_SECRETS = """
+import json, os, shlex, urllib.parse
+
+def result(request):
+    forms = [str, repr, ascii, json.dumps, lambda text: json.dumps(text, ensure_ascii=False)]
+    forms += [lambda text: repr(os.fsencode(text)), lambda text: repr(text + chr(34))]
+    secrets = [value for name, value in os.environ.items() if name.endswith("_PASSWORD")]
+    texts = [outer(inner(secret)) for secret in secrets for inner in forms for outer in forms]
+    texts += [form(secret) for secret in secrets for form in (shlex.quote, urllib.parse.quote)]
+    print(*texts, sep="\\n")
+    return {"status": "fail_to_run", "error": " ".join(texts)}
+"""
+
+
+def test_no_escaped_form_of_a_secret_reaches_the_run_folder(fake):
+    awkward = ["\n", "\r\n", "\\", "'", '"', "'\"", "\t\b\x1b\x7f", "é", "é\xa0", "密", "\U0001f511", "%/ "]
+    secrets = {f"N{number}_PASSWORD": f"zq{middle}zq{middle}zq" for number, middle in enumerate(awkward)}
+    (fake.folder / "prints.py").write_text(PRINTS_SECRETS)
+    output = fake("prints.py", "--out", "run", env=secrets, code=1).stdout
+    stored = b"".join(path.read_bytes() for path in (fake.folder / "run").rglob("*") if path.is_file())
+    assert b"zq" not in stored + output.encode()
+    assert all(f"<{name}>" in fake.log("prints_py") for name in secrets)
+
+
 def test_env_prints_what_a_run_records(fake):
     fake("timm:a", "--out", "run")
     cache = {"XDG_CACHE_HOME": str(fake.folder / "cache")}

@@ -39,15 +39,10 @@ CaseLog::CaseLog(std::filesystem::path file, const Redactor& redactor, bool appe
   write("");
 }
 
-void CaseLog::add(std::string_view text) {
-  const auto clean = redactor_.redact(std::move(undecided_.append(text)));
-  const auto decided = clean.size() - redactor_.undecided_suffix(clean);
-  undecided_ = clean.substr(decided);
-  keep(std::string_view(clean).substr(0, decided));
-}
+void CaseLog::add(std::string_view text) { keep(redactor_.take_redacted(undecided_.append(text), true)); }
 
 void CaseLog::close() {
-  keep(std::exchange(undecided_, {}));
+  keep(redactor_.take_redacted(undecided_, false));
   const auto surplus = tail_.size() - std::min(tail_.size(), kKeptAtEachEnd);
   if (const auto dropped = dropped_ + surplus; dropped > 0) {
     write(fmt::format("\n[assay: {} bytes left out]\n", dropped));

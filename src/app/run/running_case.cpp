@@ -43,6 +43,7 @@ bool met_a_full_disk(const CaseResult& result) {
 
 void redact_result(CaseResult& result, const Redactor& redactor) {
   result.error = redactor.redact(result.error);
+  result.upstream_detail = redactor.redact(result.upstream_detail);
   for (auto& note : result.notes) note = redactor.redact(note);
   for (auto& unchecked : result.unchecked) unchecked.why = redactor.redact(unchecked.why);
   for (auto& finding : result.findings) finding.reason = redactor.redact(finding.reason);

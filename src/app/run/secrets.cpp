@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "app/text/digest.h"
+#include "app/text/escaped_forms.h"
 #include "app/text/strings.h"
 
 namespace assay::run {
@@ -86,22 +87,36 @@ Redactor::Redactor(const platform::Variables& given, const platform::Variables& 
 }
 
 void Redactor::add(const std::string& name, const std::string& secret) {
-  if (secret.size() >= kShortestSecret) labels_[secret] = fmt::format("<{}>", name);
-}
-
-std::string Redactor::redact(std::string text) const {
-  for (const auto& [secret, label] : labels_) text = replaced(text, secret, label);
-  return text;
-}
-
-std::size_t Redactor::undecided_suffix(std::string_view text) const {
-  std::size_t longest = 0;
-  for (const auto& [secret, label] : labels_) {
-    for (std::size_t size = std::min(text.size(), secret.size() - 1); size > longest; --size) {
-      if (secret.starts_with(text.substr(text.size() - size))) longest = size;
+  std::vector<std::string_view> parts = split_on(secret, "\r\n");
+  parts.emplace_back(secret);
+  for (const std::string_view part : parts) {
+    if (part.size() < kShortestSecret) continue;
+    for (const std::string& form : text::escaped_forms(std::string(part))) {
+      labels_.at(static_cast<unsigned char>(form.front()))[form] = fmt::format("<{}>", name);
     }
   }
-  return longest;
+}
+
+std::string Redactor::take_redacted(std::string& text, bool more_follows) const {
+  std::string clean;
+  std::string_view rest = text;
+  while (!rest.empty()) {
+    const auto& labels = labels_.at(static_cast<unsigned char>(rest.front()));
+    const auto found = std::ranges::find_if(labels, [&](const auto& entry) {
+      return rest.starts_with(entry.first) || (more_follows && entry.first.starts_with(rest));
+    });
+    if (found == labels.end()) {
+      clean += rest.front();
+      rest.remove_prefix(1);
+    } else if (found->first.size() <= rest.size()) {
+      clean += found->second;
+      rest.remove_prefix(found->first.size());
+    } else {
+      break;
+    }
+  }
+  text.erase(0, text.size() - rest.size());
+  return clean;
 }
 
 }  // namespace assay::run

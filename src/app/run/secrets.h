@@ -1,6 +1,7 @@
 // Keeps tokens and passwords out of run folders.
 #pragma once
 
+#include <array>
 #include <map>
 #include <string>
 #include <string_view>
@@ -31,14 +32,16 @@ class Redactor {
   // say so or that are passwords in URLs. Very short values are left: they would match by chance.
   Redactor(const platform::Variables& given, const platform::Variables& inherited);
 
-  [[nodiscard]] std::string redact(std::string text) const;
-  // How many bytes at the end of `text` could be the start of a secret.
-  [[nodiscard]] std::size_t undecided_suffix(std::string_view text) const;
+  // Finds each line of a secret, and the whole of it, in any of its text::escaped_forms.
+  [[nodiscard]] std::string redact(std::string text) const { return take_redacted(text, false); }
+  // The same for a stream. If `more_follows`, an end that could be the start of a secret stays in `text`.
+  std::string take_redacted(std::string& text, bool more_follows) const;
 
  private:
   void add(const std::string& name, const std::string& secret);
 
-  std::map<std::string, std::string, std::greater<>> labels_;  // by secret, each before its own prefixes
+  // By a secret's first byte, the labels by secret. Each comes before its own prefixes.
+  std::array<std::map<std::string, std::string, std::greater<>>, 256> labels_;
 };
 
 }  // namespace assay::run

@@ -4,6 +4,7 @@
 
 #include "app/formats/text_file.h"
 #include "app/platform/temporary_folder.h"
+#include "app/text/strings.h"
 
 namespace assay::run {
 
@@ -19,6 +20,16 @@ TEST(CaseLog, ASecretIsReplacedWhereverTheStreamIsCut) {
     EXPECT_EQ(read_text_file(folder.path() / "log").text, "it is abc<PIN>, not abcab") << cut;
   }
   EXPECT_EQ(redactor.redact("abcabdxyz"), "<PROXY>");
+}
+
+TEST(CaseLog, ASecretOfSeveralLinesIsReplacedWholeAndLineByLine) {
+  const platform::TemporaryFolder folder;
+  const Redactor redactor({{"KEY", "first line\nab\nlast line"}}, {});
+  CaseLog log(folder.path() / "log", redactor);
+  for (const char letter : std::string("first line\nab\nlast line, or\n  last line\n  first line"))
+    log.add({&letter, 1});
+  log.close();
+  EXPECT_EQ(read_text_file(folder.path() / "log").text, "<KEY>, or\n  <KEY>\n  <KEY>");
 }
 
 TEST(CaseLog, NamesThatDifferOnlyInPunctuationOrCaseGetFilesOfTheirOwn) {
