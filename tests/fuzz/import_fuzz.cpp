@@ -3,12 +3,10 @@
 #include "fuzz.h"
 
 void parse(const std::string& bytes) {
-  assay::import::Ledger ledger;
   assay::import::ModelNames names;
   for (const char* name : {"report.txt", "timm_training.csv"}) {
     const assay::TextFile file = assay::decode_text(name, bytes);
     assay::import::Thread thread = assay::import::ThreadReader(file, {}, names).read();
-    ledger.apply(thread);
+    assay::import::cases_of(thread);
   }
-  std::move(ledger).results();
 }

@@ -65,6 +65,22 @@ def test_a_failed_import_leaves_no_run(assay, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_files_that_disagree_are_refused_but_a_csv_corrects_its_own_log(assay, tmp_path):
+    def write(name, text):
+        (tmp_path / "results").mkdir(exist_ok=True)
+        (tmp_path / "results" / name.format("timm_models_float32_training")).write_text(text)
+
+    write("one_{}_card0.log", "cuda train dla102\npass\n")
+    write("one_{}.csv", "dev,name,batch_size,accuracy\ncuda,dla102,8,fail_accuracy\n")
+    assay("import", "results", "--out", "run")
+    assert [case["status"] for case in assay.report("run")["cases"]] == ["fail_accuracy"]
+
+    write("two_{}.csv", "dev,name,batch_size,accuracy\ncuda,dla102,8,pass\n")
+    refusal = assay.refuses("import", "results", "--out", "both")
+    assert "results/one_timm" in refusal and "results/two_timm" in refusal
+    assert not (tmp_path / "both").exists()
+
+
 def test_cases_are_sorted_even_across_devices(assay, imported):
     old = imported("old", a="pass", b="fail_accuracy", c="fail_accuracy", d="pass", E="pass", f="timeout")
     new = imported(

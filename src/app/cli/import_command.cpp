@@ -52,7 +52,7 @@ void add_import(CLI::App& app, int& /*exit_code*/) {
   const auto arguments = std::make_shared<ImportArguments>();
   CLI::App* command =
       app.add_subcommand("import", "Read upstream's CSVs and logs, or pasted reports, into a run");
-  command->add_option("FILE", arguments->files, "Files or folders; later ones revise earlier ones")
+  command->add_option("FILE", arguments->files, "Files or folders, which must not disagree on a case")
       ->required();
   command->add_option("-o,--out", arguments->out, "The new run")->type_name("RUN")->required();
   command->add_option("--suite", arguments->given.suite, "For results that do not state their suite");

@@ -17,45 +17,30 @@ namespace {
 
 using ColumnRole = ResultTable::Role;
 
-ResultTable::Column column_titled(std::string_view title) {
+ResultTable::Column column_titled(std::string_view title, bool wants_expected) {
   using enum ResultTable::Role;
   static const std::map<std::string, ColumnRole> kTitles{
-      {"name", kModel},
-      {"model", kModel},
-      {"models", kModel},
-      {"modelname", kModel},
-      {"accuracy", kStatus},
-      {"status", kStatus},
-      {"result", kStatus},
-      {"expected", kStatus},
-      {"expectedresult", kStatus},
-      {"expectedstatus", kStatus},
-      {"new", kStatus},
-      {"newstatus", kStatus},
-      {"actual", kStatus},
-      {"target", kStatus},
-      {"accuracyresult", kStatus},
-      {"suite", kSuite},
-      {"category", kScenario},
-      {"dtype", kDtype},
-      {"dtypes", kDtype},
-      {"datatype", kDtype},
-      {"precision", kDtype},
-      {"mode", kMode},
-      {"dev", kDevice},
-      {"device", kDevice},
-      {"scenario", kScenario},
-      {"batchsize", kBatchSize},
-      {"issue", kIssue},
-      {"issueid", kIssue},
-      {"issuelink", kIssue},
-      {"link", kIssue},
+      {"name", kModel},      {"model", kModel},       {"models", kModel},    {"modelname", kModel},
+      {"accuracy", kStatus}, {"status", kStatus},     {"result", kStatus},   {"accuracyresult", kStatus},
+      {"suite", kSuite},     {"category", kScenario}, {"dtype", kDtype},     {"dtypes", kDtype},
+      {"datatype", kDtype},  {"precision", kDtype},   {"mode", kMode},       {"dev", kDevice},
+      {"device", kDevice},   {"scenario", kScenario}, {"backend", kOrigin},  {"compiler", kOrigin},
+      {"machine", kOrigin},  {"platform", kOrigin},   {"tag", kOrigin},      {"batchsize", kBatchSize},
+      {"issue", kIssue},     {"issueid", kIssue},     {"issuelink", kIssue}, {"link", kIssue},
       {"cause", kCause},
   };
   std::string letters = lowercase(title);
   if (letters.ends_with(".csv")) return {kScenario};
   std::erase_if(letters, [](unsigned char c) { return std::isalnum(c) == 0; });
   if (const auto found = kTitles.find(letters); found != kTitles.end()) return {found->second};
+  static const RE2 kNew(R"((?i)\W*(?:new|actual|target|current)[ _]?(?:status|result|accuracy)?\W*(?:\(.*)?)",
+                        RE2::Latin1);
+  static const RE2 kFormer(
+      R"((?i)\W*(?:expected|base(?:line)?|ref(?:erence)?|old|previous)[ _]?(?:status|result|accuracy)?\W*(?:\(.*)?)",
+      RE2::Latin1);
+  if (RE2::FullMatch(title, kNew)) return {kStatus};
+  if (RE2::FullMatch(title, kFormer))
+    return {letters.starts_with("expected") && wants_expected ? kStatus : kFormerStatus};
   const Mentions mentions = mentions_in_label(title);
   const CaseKey scenario = mentions.single();
   if (mentions.other_words == 0 && !(scenario.dtype + scenario.mode).empty()) return {kGridStatus, scenario};
@@ -89,7 +74,9 @@ std::string status_in_cell(const std::string& text) {
   // A coloured mark may stand before it, and a link or remark in brackets after it.
   static const RE2 kDecorated(R"([^\w]*([A-Za-z][\w ]{0,60}?)[.!]?(?:\s[^\w(]*)?(?:[(#].*)?)", RE2::Latin1);
   std::string word;
-  if (!RE2::FullMatch(undecorated(text), kDecorated, &word)) return "";
+  static const RE2 kPassAndFail(R"((?i)^\W*pass.*(?:\bfail|_fail|\bOOM))", RE2::Latin1);
+  if (!RE2::FullMatch(undecorated(text), kDecorated, &word) || RE2::PartialMatch(text, kPassAndFail))
+    return "";
   if (std::string known = known_status(word); !known.empty()) return known;
   return word.find(' ') == std::string::npos ? word : "";
 }
@@ -156,6 +143,8 @@ std::vector<TableEntry> row_subjects(const ResultTable& table, const std::vector
       multiply_entries(entries, &CaseKey::model, models_in_cell(undecorated(text)));
     }
     if (role == kDevice && !says_nothing(text)) each([&](TableEntry& e) { e.key.device = lowercase(text); });
+    const bool is_origin = role == kOrigin || (role == kScenario && text.ends_with(".csv"));
+    if (is_origin && known_status(text).empty()) each([&](TableEntry& e) { e.origin += text; });
     if (role == kIssue) each([&](TableEntry& e) { e.issue = text; });
     if (role == kCause && !says_nothing(text)) each([&](TableEntry& e) { e.cause = undecorated(text); });
     if (role == kBatchSize) {
@@ -175,19 +164,24 @@ std::vector<TableEntry> row_subjects(const ResultTable& table, const std::vector
 
 }  // namespace
 
-std::optional<ResultTable> ResultTable::with_header(std::string_view line) {
+std::optional<ResultTable> ResultTable::with_header(std::string_view line, Purpose purpose) {
   static const RE2 kHasSubject("(?i)name|model|cause");
   if (line.size() > 4096 || !RE2::PartialMatch(line, kHasSubject)) return std::nullopt;
+  static const RE2 kHasResult(R"((?i)\b(?:new|actual|target|current)|[|,;\t] *(?:status|result|accuracy))",
+                              RE2::Latin1);
+  const bool wants_expected = purpose == Purpose::kExpectations || !RE2::PartialMatch(line, kHasResult);
   for (const char separator : kCellSeparators) {
     ResultTable table;
+    table.purpose_ = purpose;
     table.separator_ = separator;
     bool is_prose = false;
     for (const Cell& cell : split_row(line, separator)) {
-      Column column = column_titled(cell.text);
+      Column column = column_titled(cell.text, wants_expected);
       // Spaces separate the words of a sentence too, so only upstream's own titles may be unknown ones.
-      const bool is_plain_word = cell.text.find('_') == std::string::npos && cell.text != "tag";
+      const bool is_plain_word = cell.text.find('_') == std::string::npos;
       is_prose |= separator == ' ' && column.role == Role::kOther && is_plain_word;
-      const bool may_repeat = column.role == Role::kGridStatus || column.role == Role::kScenario;
+      const bool may_repeat = column.role == Role::kGridStatus || column.role == Role::kScenario ||
+                              column.role == Role::kOrigin || column.role == Role::kFormerStatus;
       table.columns_.push_back(!may_repeat && table.has(column.role) ? Column{} : std::move(column));
     }
     if (table.has(Role::kStatus)) {
@@ -241,6 +235,15 @@ TableRow ResultTable::read(const std::vector<Cell>& cells) const {
       entry.status = status;
       entry.column = i;
       row.entries.push_back(std::move(entry));
+    }
+  }
+  for (std::size_t i = 0; purpose_ == Purpose::kResults && i < std::min(cells.size(), columns_.size()); ++i) {
+    if (columns_[i].role != Role::kOther || !row.problem.empty()) continue;
+    const std::string unread = known_status(undecorated(cells[i].text));
+    if (!unread.empty() && std::ranges::count(row.entries, unread, &TableEntry::status) == 0) {
+      row.problem = fmt::format(
+          "column {} has another status; title the one to read 'status', and an earlier one 'baseline'",
+          i + 1);
     }
   }
   if (!row.problem.empty()) row.entries.clear();

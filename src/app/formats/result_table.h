@@ -20,6 +20,7 @@ struct TableEntry {
   std::string status;  // in its usual spelling if it is a known one; empty if the table has none
   std::string cause;
   std::string issue;
+  std::string origin;  // its kOrigin cells, and the name of the file that the row came from
   int batch_size = 0;
   std::size_t column = 0;  // of the status
 };
@@ -36,12 +37,14 @@ class ResultTable {
     kOther,
     kModel,
     kStatus,
-    kGridStatus,  // the header names a dtype or mode, and the cell is the status in it
+    kFormerStatus,  // a baseline, beside the status
+    kGridStatus,    // the header names a dtype or mode, and the cell is the status in it
     kSuite,
     kDtype,
     kMode,
     kDevice,
     kScenario,  // several of the above in one cell, or the name of the file that the row came from
+    kOrigin,    // a backend, machine or tag, which is no part of a case's key
     kBatchSize,
     kIssue,
     kCause,
@@ -51,8 +54,12 @@ class ResultTable {
     CaseKey scenario;  // for kGridStatus
   };
 
+  // Which of "Expected" and "Actual" is the status, where a table has both.
+  enum class Purpose { kExpectations, kResults };
+
   // The table that this line is the header of, if it is one.
-  static std::optional<ResultTable> with_header(std::string_view line);
+  static std::optional<ResultTable> with_header(std::string_view line,
+                                                Purpose purpose = Purpose::kExpectations);
 
   [[nodiscard]] TableRow read(std::string_view line) const;
   [[nodiscard]] TableRow read(const std::vector<Cell>& cells) const;
@@ -63,6 +70,7 @@ class ResultTable {
 
  private:
   char separator_ = ',';
+  Purpose purpose_ = Purpose::kExpectations;
   std::vector<Column> columns_;
 };
 

@@ -1,5 +1,7 @@
 #include "app/formats/scenario.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cctype>
 #include <initializer_list>
@@ -31,6 +33,8 @@ const ScenarioWord* scenario_word(std::string_view word) {
     add(&Mentions::dtypes, {"amp_bf16", "amp_bfloat16"});
     add(&Mentions::dtypes, {"amp_fp16", "amp_float16"});
     add(&Mentions::dtypes, {kDefaultAmp});
+    // Assay cannot run these, but their results must not be filed under the dtype of an earlier heading.
+    for (const char* other : {"int8", "int4", "fp8"}) add(&Mentions::dtypes, {other});
     add(&Mentions::dtypes, {kDtypeAsBuilt});
     add(&Mentions::modes, {"inference", "eval", "infer"});
     add(&Mentions::modes, {"training", "train"});
@@ -101,6 +105,26 @@ std::string suite_named(std::string_view word) { return name_in(&Mentions::suite
 std::string dtype_named(std::string_view word) { return name_in(&Mentions::dtypes, word); }
 std::string mode_named(std::string_view word) { return name_in(&Mentions::modes, word); }
 
+std::string with_whole_amp_names(std::string_view text) {
+  const auto apart = [](const std::string& pattern) {
+    return RE2("(^|[^a-z0-9])" + pattern + "($|[^a-z0-9])", RE2::Latin1);
+  };
+  static const RE2 kAmpFirst = apart(R"((?:amp|autocast)(?:[ _-]| ?\()(fp16|bf16|b?float16))");
+  static const RE2 kAmpLast = apart(R"((fp16|bf16|b?float16)(?:[ _-]| ?\()(?:amp|autocast))");
+  static const RE2 kShared(
+      R"(amp_(?:(fp16) ?/ ?(bf16)|(bf16) ?/ ?(fp16)|(float16) ?/ ?(bfloat16)|(bfloat16) ?/ ?(float16)))",
+      RE2::Latin1);
+  std::string whole = lowercase(text);
+  if (whole.find("amp") == std::string::npos && whole.find("autocast") == std::string::npos) return whole;
+  // Twice each, since neighbours share a separator. The capitals keep a name from being matched again.
+  for (const RE2* spelling : {&kAmpFirst, &kAmpFirst, &kAmpLast, &kAmpLast}) {
+    RE2::GlobalReplace(&whole, *spelling, R"(\1AMP_\2\3)");
+  }
+  whole = lowercase(whole);
+  RE2::GlobalReplace(&whole, kShared, R"(amp_\1\3\5\7/amp_\2\4\6\8)");
+  return whole;
+}
+
 std::string upstream_suite_name(const std::string& suite) { return suite == "timm" ? "timm_models" : suite; }
 
 std::string dtype_on(const std::string& dtype, const std::string& device) {
@@ -113,8 +137,10 @@ CaseKey Mentions::single() const {
   return {.suite = only(suites), .dtype = only(dtypes), .mode = only(modes), .device = only(devices)};
 }
 
-Mentions mentions_in(std::string_view text) { return mentions_among_words(text, true); }
-Mentions mentions_in_label(std::string_view label) { return mentions_among_words(label, false); }
+Mentions mentions_in(std::string_view text) { return mentions_among_words(with_whole_amp_names(text), true); }
+Mentions mentions_in_label(std::string_view label) {
+  return mentions_among_words(with_whole_amp_names(label), false);
+}
 
 CaseKey scenario_of_file(const std::filesystem::path& path) {
   CaseKey key = mentions_in_label(path.stem().string()).single();

@@ -24,6 +24,10 @@ std::string suite_named(std::string_view word);
 std::string dtype_named(std::string_view word);
 std::string mode_named(std::string_view word);
 
+// In lower case, with each autocast dtype as one word: "amp-fp16", "AMP (bf16)", "bf16_amp", and both of
+// "amp_fp16/bf16".
+std::string with_whole_amp_names(std::string_view text);
+
 // "timm_models" for timm; the others are the same.
 std::string upstream_suite_name(const std::string& suite);
 // Resolves kDefaultAmp, and leaves other dtypes as they are.

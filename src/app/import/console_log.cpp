@@ -31,12 +31,16 @@ std::string detail_in(std::string_view line) {
 }  // namespace
 
 std::string plain_text(std::string_view line) {
-  static const RE2 kMarkup(
-      R"(\x1B\[[\d;?]*[A-Za-z]|^(?:[^\t]*\t[^\t]*\t)?\d{4}-\d\d-\d\dT[\d:.]+Z |\xEF\xBB\xBF)", RE2::Latin1);
+  static const RE2 kMarkup(R"(\x1B\[[\d;?]*[A-Za-z]|\xEF\xBB\xBF)", RE2::Latin1);
+  static const RE2 kTimeStamp(
+      R"(^(?:[^\t]*\t[^\t]*\t)?\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} +\d+ )?\d\d:\d\d:\d\d(?:[.,]\d+)?)"
+      R"((?:Z| ?[+-]\d\d:?\d\d| UTC)?\]?(?: \d\d[OE]\+?)?:?(?:[ \t]|$))",
+      RE2::Latin1);
   static const RE2 kCurlyQuote(R"(\xE2\x80[\x98\x99\x9C\x9D])", RE2::Latin1);
   static const RE2 kOddSpace(R"(\xC2\xA0|\xE2\x80[\x80-\x8B\xAF])", RE2::Latin1);
   std::string text(line);
   RE2::GlobalReplace(&text, kMarkup, "");
+  RE2::Replace(&text, kTimeStamp, "");
   RE2::GlobalReplace(&text, kCurlyQuote, "'");
   RE2::GlobalReplace(&text, kOddSpace, " ");
   return text;
@@ -64,7 +68,7 @@ std::vector<std::string_view> rejoined_lines(std::string_view line) {
 LogLine read_log_line(std::string_view line) {
   static const RE2 kHeader(std::string(R"(^\s*)") + model_header_pattern(), RE2::Latin1);
   static const RE2 kNoise(
-      R"(^\s*(?:\[?(?:WARNING|INFO|ERROR|DEBUG)\b|[EWIV]\d{4} |\[\d{4}-\d\d-\d\d |Traceback|File "|\(I\):|)"
+      R"(^\s*(?:\[?(?:WARNING|INFO|ERROR|DEBUG)\b|[EWIV]\d{4} |\S+ \[(?:WARNING|INFO|ERROR|DEBUG)\]|Traceback|File "|\(I\):|)"
       R"(loading model|TorchDynamo optimized|Output: |Error: )|\w(?:Error|Warning): |pass_rate=|g?mean=)",
       RE2::Latin1);
   LogLine result{.detail = detail_in(line)};

@@ -89,7 +89,7 @@ void Context::complete(std::vector<Claim>& claims, const ModelNames& names) cons
   expanded.reserve(claims.size());
   for (Claim& claim : claims) {
     CaseKey& key = claim.key;
-    if (claim.kind < Claim::Kind::kRevision) {
+    if (!claim.is_sweep()) {
       if (key.suite.empty() || key.suite == kEvery) key.suite = names.suite_of(key.model);
       // A reproducing command often comes below the list that it is for.
       key = completed(key, {.suite = command_.suite, .device = device});

@@ -1,11 +1,13 @@
 #include "app/import/import.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <set>
 
 #include "app/formats/scenario.h"
+#include "app/formats/statuses.h"
 #include "app/import/ledger.h"
 #include "app/import/thread_reader.h"
 #include "app/text/strings.h"
@@ -27,9 +29,32 @@ std::vector<std::filesystem::path> result_files_in(const std::filesystem::path& 
       files.push_back(entry.path());
     }
   }
-  // Logs first: shards can garble a log, so a CSV beside it has the last word.
+  // Logs first: shards can garble a log, so its CSV has the last word.
   std::ranges::sort(files, {}, [](const auto& file) { return std::pair(file.extension() != ".log", file); });
   return files;
+}
+
+// A CSV and its logs, as Intel's script names them, are of one job.
+std::string job_of(const std::filesystem::path& file) {
+  static const RE2 kLogEnding(R"((?:_all|_card\d+)?\.log$|\.csv$)", RE2::Latin1);
+  std::string job = file.string();
+  RE2::Replace(&job, kLogEnding, "");
+  return job;
+}
+
+// Two jobs may be of different backends or nights, so neither revises the other.
+void reconcile(CaseResult& kept, CaseResult later, bool is_same_job) {
+  if (later.status == status::kNotRun) return;
+  if (is_same_failure(kept.status, later.status)) {
+    if (later.upstream_detail.empty()) later.upstream_detail = kept.upstream_detail;
+  } else if (is_same_job || kept.status == status::kNotRun) {
+    later.history.insert(later.history.begin(), kept.status);
+  } else {
+    throw UserError(
+        fmt::format("{} has two results: {} {}, and {} {}; import each file into a run of its own",
+                    case_label(kept.key), kept.status, kept.notes.back(), later.status, later.notes.back()));
+  }
+  kept = std::move(later);
 }
 
 void remark_on_unknown_fields(Imported& imported) {
@@ -61,13 +86,26 @@ std::string indented_list(const char* title, const std::vector<std::string>& lin
 Imported import_files(const std::vector<std::filesystem::path>& paths, const CaseKey& given,
                       ModelNames names) {
   Imported imported;
-  Ledger ledger;
+  std::map<CaseKey, std::pair<std::size_t, std::string>> seen;  // index; the job, if only its logs had it
   for (const std::filesystem::path& path : paths) {
     bool has_results = false;
     for (const auto& file : std::filesystem::is_directory(path) ? result_files_in(path) : std::vector{path}) {
       const TextFile text = read_text_file(file);
       Thread thread = ThreadReader(text, given, names).read();
-      ledger.apply(thread);
+      const std::string job = job_of(file);
+      for (CaseResult& result : cases_of(thread)) {
+        CaseKey key = result.key;
+        key.model = lowercase(key.model);
+        const auto [entry, is_new] =
+            seen.try_emplace(std::move(key), imported.cases.size(), file.extension() == ".log" ? job : "");
+        if (is_new) {
+          imported.cases.push_back(std::move(result));
+        } else {
+          auto& [index, logged_by] = entry->second;
+          reconcile(imported.cases[index], std::move(result), logged_by == job);
+          if (logged_by != job || file.extension() != ".log") logged_by.clear();
+        }
+      }
       has_results |= !thread.claims.empty();
       for (auto& [name, value] : thread.environment) imported.environment[name] = std::move(value);
       std::ranges::move(thread.not_understood, std::back_inserter(imported.not_understood));
@@ -75,7 +113,6 @@ Imported import_files(const std::vector<std::filesystem::path>& paths, const Cas
     }
     if (!has_results) imported.remarks.push_back(fmt::format("{}: holds no results", path.string()));
   }
-  imported.cases = std::move(ledger).results();
   if (imported.cases.empty()) {
     if (!imported.not_understood.empty()) {
       throw UserError(fmt::format("no results found; not understood: {}", imported.not_understood.front()));

@@ -19,7 +19,8 @@ struct Imported {
 };
 
 // Files in the order given, and the result files of a folder in the order of their paths. `given` fills
-// what a file does not say. Throws UserError for a file that cannot be read, and when there are no results.
+// what a file does not say. Throws UserError for a file that cannot be read, when two files disagree, and
+// when there are no results.
 Imported import_files(const std::vector<std::filesystem::path>& paths, const CaseKey& given,
                       ModelNames names);
 

@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "app/formats/statuses.h"
 #include "app/text/strings.h"
@@ -56,21 +57,6 @@ void add_summary_items(Listing& listing, std::string_view items, bool is_pair, c
   }
 }
 
-// "a (only sometimes)" lists a. Brackets with a link, a status or a scenario in them stay.
-void erase_remarks(std::string& text) {
-  std::string kept;
-  std::size_t done = 0;
-  for (std::size_t open = text.find(" ("); open != std::string::npos; open = text.find(" (", done)) {
-    const std::size_t close = std::min(text.find(')', open), text.size());
-    const auto remark = std::string_view(text).substr(open + 2, close - open - 2);
-    const bool says_more =
-        remark.starts_with("http") || !status_word(remark).empty() || !mentions_in(remark).empty();
-    kept.append(text, done, (says_more ? close : open) - done);
-    done = close;
-  }
-  text = kept + text.substr(done);
-}
-
 }  // namespace
 
 std::optional<Listing> read_summary_list(std::string_view line, const ModelNames& names) {
@@ -100,25 +86,27 @@ std::optional<Listing> read_summary_list(std::string_view line, const ModelNames
 
 std::optional<Listing> read_plain_list(std::string_view line, const ModelNames& names) {
   static const RE2 kFailedToLoad("(?i)failed to load");
-  static const RE2 kWords(R"((https?://[^\s)\]>,|]+|[\w./+#-]+))");
-  static const RE2 kFiller(
-      R"((?i)[\d._+#/-]+|\d[\d.]*e[+-]?\d+|x|and|in|on|with|for|got|models?|fail(?:s|ed)?|accuracy|inductor)");
+  static const RE2 kWords(R"(([^\w./+#-]*)(https?://[^\s)\]>,|]+|[\w./+#-]+))", RE2::Latin1);
+  static const RE2 kFiller(R"([\d._+#/-]+|\d[\d.]*e[+-]?\d+|x|and)");
   std::string text(line);
   RE2::GlobalReplace(&text, kFailedToLoad, "failed_to_load");
-  erase_remarks(text);
 
   Listing listing;
-  // A title's tags, as in "[timm][B580]", may name a scenario but never a model.
-  static const RE2 kTags(R"(^((?:\[[^\]]*\]){1,9} ))");
   std::string scenario_words;
-  if (RE2::PartialMatch(text, kTags, &scenario_words)) text.erase(0, scenario_words.size());
   std::string leading_status;  // of "fail_to_run: a, b"
   bool status_leads = false;
   bool interleaved = false;
+  bool needs_status = false;       // an unknown name has come, and its status must be next
   std::size_t without_status = 0;  // the first model that still waits for one
+  std::string gap;
   std::string word;
-  for (re2::StringPiece rest(text); RE2::FindAndConsume(&rest, kWords, &word);) {
+  for (re2::StringPiece rest(text); RE2::FindAndConsume(&rest, kWords, &gap, &word);) {
     if (word.size() > 1 && word.ends_with('.')) word.pop_back();
+    if (RE2::FullMatch(word, kFiller)) continue;
+    if (std::exchange(needs_status, false) && status_word(word).empty()) return std::nullopt;
+    const bool is_first = listing.models.empty() && scenario_words.empty() && !status_leads;
+    const bool starts_item =
+        (is_first || gap.find_first_of(",:") != std::string::npos) && !gap.ends_with('[');
     if (word.starts_with("http") && word.find("://") != std::string::npos) {
       if (!listing.models.empty()) listing.models.back().issue = word;
     } else if (std::string status = status_word(word); !status.empty()) {
@@ -129,21 +117,18 @@ std::optional<Listing> read_plain_list(std::string_view line, const ModelNames& 
       }
       if (status_leads) leading_status = std::move(status);
     } else if (const Mentions mentions = mentions_in(word); !mentions.empty() && mentions.other_words == 0) {
-      scenario_words += word + ' ';
+      scenario_words += gap + word;
       interleaved |= !listing.models.empty();
-    } else if (names.knows(word) || is_spelled_like_model(word)) {
+    } else if (names.knows(word) || (starts_item && is_spelled_like_model(word))) {
       listing.models.push_back({word, leading_status});
-    } else if (!RE2::FullMatch(word, kFiller)) {
+      needs_status = !status_leads && !names.knows(word);
+    } else {
       return std::nullopt;
     }
   }
   listing.scenario = mentions_in(scenario_words);
   const bool has_several_scenarios = listing.scenario.dtypes.size() > 1 || listing.scenario.modes.size() > 1;
-  const bool is_ambiguous =
-      interleaved &&
-      (listing.models.size() > 1 ? has_several_scenarios
-                                 : listing.scenario.dtypes.size() > 1 && listing.scenario.modes.size() > 1);
-  if (listing.models.empty() || is_ambiguous) return std::nullopt;
+  if (listing.models.empty() || needs_status || (interleaved && has_several_scenarios)) return std::nullopt;
   return listing;
 }
 
@@ -155,11 +140,10 @@ std::vector<Listing> read_annotated_models(std::string_view line, const ModelNam
   std::string status;
   for (re2::StringPiece rest(line.data(), line.size());
        RE2::FindAndConsume(&rest, kAnnotated, &model, &labels, &status);) {
-    if (labels.starts_with("http") || !(names.knows(model) || is_spelled_like_model(model)) ||
-        !status_word(model).empty())
-      continue;
+    if (labels.starts_with("http") || !names.knows(model)) continue;
     // "train_fp16/bf16" gives its mode once for both.
     const Mentions all = mentions_in_label(labels);
+    labels = with_whole_amp_names(labels);
     for (const std::string_view label : split_on(labels, "/,;")) {
       Mentions scenario = mentions_in_label(label);
       if (scenario.dtypes.empty() && (scenario.modes.empty() || !all.dtypes.empty())) continue;

@@ -29,10 +29,11 @@ struct Listing {
 std::optional<Listing> read_summary_list(std::string_view line, const ModelNames& names);
 
 // A line of nothing but names, statuses, scenario words, numbers and links, in any order:
-// "a fail_accuracy", "fail_to_run: a (link), b", "xpu,a,8,pass,12,1", "bf16 training: a, b".
+// "a fail_accuracy", "fail_to_run: a (link), b", "xpu,a,8,pass,12,1", "bf16 training: a, b". A name that
+// is not known must be a whole item, right before its status or in the list after one.
 std::optional<Listing> read_plain_list(std::string_view line, const ModelNames& names);
 
-// Each model that has its own scenarios in brackets after it: "a (bf16_training/fp16_inference) and b
+// Each known model that has its own scenarios in brackets after it: "a (bf16_training/fp16_inference) and b
 // (fp32)". A model comes once for each scenario, in a listing of its own.
 std::vector<Listing> read_annotated_models(std::string_view line, const ModelNames& names);
 

@@ -24,7 +24,8 @@ class ModelNames {
   std::unordered_map<std::string, std::string> suites_;  // by the name in lower case
 };
 
-// Spelled like a model's name and unlike a word: with a digit, an underscore or a capital inside.
+// Spelled like a model's name and unlike a word: with a digit, an underscore or a capital inside. So is a
+// machine's name, so this alone never makes a word a model.
 bool is_spelled_like_model(std::string_view word);
 
 }  // namespace assay::import

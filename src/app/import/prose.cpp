@@ -2,6 +2,8 @@
 
 #include <re2/re2.h>
 
+#include <algorithm>
+
 #include "app/formats/statuses.h"
 #include "app/import/lists.h"
 #include "app/text/strings.h"
@@ -36,8 +38,6 @@ struct Phrases {
   RE2 rest_fixed = phrase(
       R"(\b(?:the rest|(?:all|the) others|everything else|other (?:models|cases|failures))\b.{0,20}\b)" +
       fixed_words);
-  RE2 it_is_fixed = phrase(
-      R"(^\W*(?:verified\W+)?(?:(?:it|this|this issue|they) (?:is|are|has been|have been) )?(?:now )?(?:fixed|passed|resolved) (?:with|by|in|on|after)\b)");
   RE2 all_fixed = phrase(R"(\b(?:all|everything)\b.*\b(?:fixed|resolved|pass\w* now|now pass\w*)\b)");
 };
 
@@ -59,28 +59,23 @@ std::string without_passing_clauses(std::string text) {
   return kept;
 }
 
-std::vector<std::string> models_in(std::string_view line, const ModelNames& names) {
-  std::vector<std::string> models;
-  std::string_view before;
-  for (std::string_view word : split_on(line, " \t,;:()[]`*\"'")) {
+void add_names(Prose& prose, std::string_view line, const ModelNames& names) {
+  for (std::string_view word : split_on(line, " \t,;:|()[]`*\"'")) {
     if (word.ends_with('.')) word.remove_suffix(1);
-    const bool is_introduced = lowercase(before) == "model" && is_spelled_like_model(word) &&
-                               mentions_in(word).empty() && known_status(word).empty();
-    if (names.knows(word) || is_introduced) models.emplace_back(word);
-    before = word;
+    if (names.knows(word)) {
+      prose.models.emplace_back(word);
+    } else if (is_spelled_like_model(word) && mentions_in_label(word).empty() && known_status(word).empty()) {
+      prose.has_unknown_name = true;
+    }
   }
-  return models;
 }
 
-std::optional<Claim::Kind> sweep_in(std::string_view text, bool names_models) {
+std::optional<Claim::Kind> sweep_in(std::string_view text) {
   const Phrases& says = phrases();
   if (has(text, says.only_these)) return Claim::Kind::kOnlyTheFollowingFail;
   if (has(text, says.rest_fixed)) return Claim::Kind::kTheRestAreFixed;
-  const bool says_all =
-      has(text, says.all_fixed) || (has(text, says.it_is_fixed) && !names_models && !has(text, says.failing));
-  if (says_all && !has(text, says.points_below) && !has(text, says.fails_now)) {
+  if (has(text, says.all_fixed) && !has(text, says.points_below) && !has(text, says.fails_now))
     return Claim::Kind::kAllAreFixed;
-  }
   return std::nullopt;
 }
 
@@ -92,15 +87,16 @@ Prose read_prose(std::string_view line, const ModelNames& names) {
   std::string text = lowercase(line);
   RE2::GlobalReplace(&text, kLink, " ");
 
-  Prose prose{.status = technical_status_in(line), .models = models_in(line, names)};
+  Prose prose{.status = technical_status_in(line)};
+  add_names(prose, line, names);
   prose.is_unsure = has(text, says.unsure);
   std::string others(line);
   if (!prose.status.empty()) RE2::GlobalReplace(&others, "(?i)" + prose.status, "");
-  prose.has_several_statuses = !technical_status_in(others).empty();
+  const bool has_several_statuses = !technical_status_in(others).empty();
   prose.every_scenario = has(text, says.every_scenario);
   const bool fails_now = has(text, says.fails_now);
   prose.says_fixed = has(text, says.fixed) && !prose.is_unsure && !fails_now;
-  if (!prose.is_unsure) prose.sweep = sweep_in(text, !prose.models.empty());
+  if (!prose.is_unsure) prose.sweep = sweep_in(text);
 
   const std::string about_failures = without_passing_clauses(text);
   const bool passes_and_fails =
@@ -123,6 +119,8 @@ Prose read_prose(std::string_view line, const ModelNames& names) {
   // "CPU op-mode(s)" and "differs from the CPU's result" do not say where the cases ran.
   if (!has(text, says.names_device) && !(is_short && names_more_than_a_device))
     prose.scenario.devices.clear();
+  prose.is_ambiguous = has_several_statuses ||
+                       (prose.models.size() > 1 && std::max(named.dtypes.size(), named.modes.size()) > 1);
   const bool is_question = text.find('?') != std::string::npos;
   prose.is_heading = !is_question && (has(text, says.about_results) || prose.introduces_fixed ||
                                       (names_more_than_a_device && (is_short || points_below)));

@@ -16,15 +16,16 @@ struct Prose {
   Mentions scenario;        // without the clauses about what passed
   bool is_heading = false;  // it introduces results, so its scenario replaces the one before
   bool every_scenario = false;
-  std::string status;  // a technical one
-  bool has_several_statuses = false;
+  std::string status;         // a technical one
+  bool is_ambiguous = false;  // which model has which status, dtype or mode cannot be told
   bool says_failing = false;
   bool says_fixed = false;
   bool introduces_fixed = false;     // "the following failures are fixed"
   bool ends_fixed = false;           // "these still fail"
   std::optional<Claim::Kind> sweep;  // "only the following still fail", "all fixed"
-  std::vector<std::string> models;
-  bool is_unsure = false;  // a question, a negation or a wish: it states no result
+  std::vector<std::string> models;   // known ones
+  bool has_unknown_name = false;     // of a model, a machine or anything else
+  bool is_unsure = false;            // a question, a negation or a wish: it states no result
 };
 
 Prose read_prose(std::string_view line, const ModelNames& names);

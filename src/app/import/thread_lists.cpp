@@ -17,7 +17,7 @@ bool ThreadReader::read_table_line(std::string_view text) {
   const auto every = [&](const auto& holds) { return std::ranges::all_of(row.entries, holds); };
   const bool is_sure =
       !row.entries.empty() && every([](const TableEntry& e) { return !known_status(e.status).empty(); });
-  if (auto next = is_sure ? std::nullopt : ResultTable::with_header(text)) {
+  if (auto next = is_sure ? std::nullopt : ResultTable::with_header(text, ResultTable::Purpose::kResults)) {
     close_log();
     table_ = std::move(next);
     return true;
@@ -85,21 +85,15 @@ bool ThreadReader::read_list_line(std::string_view text) {
   if (!listing) return false;
   // A name with no status beside it is a result only where the text is listing results.
   const bool is_result = std::ranges::all_of(listing->models, [&](const Listed& each) {
-    const bool is_known = names_.knows(each.model);
-    if (!each.status.empty()) return !open_log_ || is_known || each.status != status::kPass;
-    // "num_total: 46" and "dev/branch-3" are spelled like models too.
-    const bool is_bare_item = text.size() < 4096 && each.model.find_first_of("/-") == std::string::npos &&
-                              text.find(each.model + ":") == std::string_view::npos &&
-                              text.find('=') == std::string_view::npos;
-    const bool is_announced = lists_failures_ || lists_fixed_ || !heading_status_.empty();
-    return is_announced && !open_log_ && (is_known || (in_list_ && is_bare_item));
+    if (!each.status.empty()) return !open_log_ || names_.knows(each.model) || each.status != status::kPass;
+    return !open_log_ && (lists_failures_ || lists_fixed_ || !heading_status_.empty());
   });
   if (!is_result) return false;
   // A report's title may be a result, and describes the log below it as well.
-  if (thread_.claims.empty() && !is_csv_ && listing->models.size() == 1) {
-    context_.set_heading(listing->scenario);
-    if (is_title_ && is_failing(listing->models[0].status) && heading_status_.empty())
-      heading_status_ = listing->models[0].status;
+  if (is_title_) context_.set_heading(listing->scenario);
+  for (const Listed& each : listing->models) {
+    if (!names_.knows(each.model))
+      thread_.remarks.push_back(fmt::format("{}: took {} for a model", file_.place(line_), each.model));
   }
   add_listing(*listing);
   return true;

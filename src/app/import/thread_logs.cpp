@@ -3,7 +3,6 @@
 
 #include <utility>
 
-#include "app/formats/statuses.h"
 #include "app/import/console_log.h"
 #include "app/import/thread_reader.h"
 #include "app/text/strings.h"
@@ -80,9 +79,8 @@ bool ThreadReader::read_logged_line(std::string_view text) {
 void ThreadReader::close_log() {
   if (!open_log_) return;
   Claim& claim = thread_.claims[*std::exchange(open_log_, std::nullopt)];
-  claim.status = claim.detail.empty() ? heading_status_ : status::kFailAccuracy;
-  if (is_passing(claim.status) || claim.status.empty()) {
-    claim.status = status::kNotRun;
+  claim.status = claim.detail.empty() ? status::kNotRun : status::kFailAccuracy;
+  if (claim.detail.empty()) {
     thread_.remarks.push_back(fmt::format("{}: the output of {} has no status; imported as not_run",
                                           file_.place(claim.line), claim.key.model));
   }

@@ -32,7 +32,10 @@ void ThreadReader::read_other_line(std::string_view text) {
 
   if (prose.ends_fixed || prose.introduces_fixed) lists_fixed_ = prose.introduces_fixed;
   // A sentence about one model is no heading for the lines after it, unless it is the report's title.
-  const bool is_heading = prose.is_heading && (prose.models.empty() || thread_.claims.empty());
+  const auto words = split_on(text, " \t,;|*`-");
+  const bool starts_with_name = prose.has_unknown_name && is_spelled_like_model(words[0]);
+  const bool is_about_one = !prose.models.empty() || (starts_with_name && has_status);
+  const bool is_heading = prose.is_heading && (!is_about_one || thread_.claims.empty());
   if (is_heading) {
     if (prose.every_scenario) context_.set_every_scenario();
     context_.set_heading(prose.scenario);
@@ -42,21 +45,18 @@ void ThreadReader::read_other_line(std::string_view text) {
   }
   const std::size_t before = thread_.claims.size();
   add_prose_claims(prose, text);
-  if (thread_.claims.size() > before || is_title_) return;
+  const bool was_read = thread_.claims.size() > before && !thread_.claims.back().is_sweep();
 
   static const RE2 kIntroduction(
       R"((?i)\b(?:models|cases|tests|failures|following|these|below|got|gets?)\b|:\W*$|\?)");
-  const auto words = split_on(text, " \t,;|*`-");
-  const bool starts_with_model = !words.empty() &&
-                                 (names_.knows(words[0]) || is_spelled_like_model(words[0])) &&
-                                 mentions_in(words[0]).empty() && known_status(words[0]).empty();
   const bool has_stray_status =
-      has_status && words.size() > 1 &&
-      (!prose.models.empty() || starts_with_model || !RE2::PartialMatch(text, kIntroduction));
-  if (has_stray_status ||
-      (was_in_list && starts_with_model && words.size() <= 6 && !is_heading && !words[0].ends_with(':'))) {
-    report(text);
-    in_list_ = was_in_list;
+      has_status && words.size() > 1 && !is_title_ && !RE2::PartialMatch(text, kIntroduction);
+  const bool has_stray_name =
+      (prose.has_unknown_name && (has_status || prose.sweep)) ||
+      (!was_read && (starts_with_name || !prose.models.empty()) && (is_about_results || was_in_list));
+  if (has_stray_name || (has_stray_status && !was_read)) {
+    report(text, was_read ? "read only its known models" : "");
+    in_list_ = true;
   }
 }
 
@@ -65,8 +65,7 @@ void ThreadReader::add_prose_claims(const Prose& prose, std::string_view text) {
   if (prose.sweep) {
     lists_fixed_ = false;
     in_list_ = lists_failures_ = true;
-    const bool is_narrowed = prose.models.empty();
-    for (CaseKey& key : Context({}).of_listed({}, is_narrowed ? prose.scenario : Mentions{}))
+    for (CaseKey& key : Context({}).of_listed({}, prose.models.empty() ? prose.scenario : Mentions{}))
       add(*prose.sweep, std::move(key), "");
   }
   const bool lists_failures = !prose.says_fixed && (!prose.status.empty() || lists_failures_ || lists_fixed_);
@@ -78,16 +77,9 @@ void ThreadReader::add_prose_claims(const Prose& prose, std::string_view text) {
     }
     return;
   }
-  if (prose.has_several_statuses) return;  // which is whose cannot be told
-  for (const std::string& model : prose.models) {
-    if (!prose.status.empty() && !prose.says_fixed) {
-      add_listed({.key = {.model = model}, .status = prose.status}, prose.scenario);
-    } else if (prose.says_fixed || prose.says_failing) {
-      for (CaseKey& key : Context({}).of_listed({.model = model}, prose.scenario)) {
-        add(Claim::Kind::kRevision, std::move(key), prose.says_fixed ? status::kPass : "");
-      }
-    }
-  }
+  if (prose.is_ambiguous || prose.status.empty() || prose.says_fixed) return;
+  for (const std::string& model : prose.models)
+    add_listed({.key = {.model = model}, .status = prose.status}, prose.scenario);
 }
 
 }  // namespace assay::import

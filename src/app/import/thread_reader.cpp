@@ -68,7 +68,7 @@ Claim& ThreadReader::add(Claim::Kind kind, CaseKey key, std::string status) {
   Claim claim{kind, std::move(key), std::move(status)};
   claim.line = line_;
   claim.message = message_;
-  if (lists_fixed_ && kind < Claim::Kind::kRevision && !is_passing(claim.status)) {
+  if (lists_fixed_ && !claim.is_sweep() && !is_passing(claim.status)) {
     claim.kind = Claim::Kind::kResult;
     claim.status_before = std::exchange(claim.status, status::kPass);
   }
@@ -80,6 +80,7 @@ void ThreadReader::add_listed(const TableEntry& entry, const Mentions& on_line) 
   for (CaseKey& key : context_.of_listed(entry.key, on_line)) {
     Claim& claim = add(status.empty() ? Claim::Kind::kMention : Claim::Kind::kResult, std::move(key), status);
     claim.issue = entry.issue;
+    claim.origin = entry.origin;
     claim.batch_size = entry.batch_size;
   }
   in_list_ = true;

@@ -31,12 +31,12 @@ struct ReadBack {
 };
 
 ReadBack read_back(const std::string& text, const std::string& name = "r.txt") {
-  ModelNames names({{"torchbench", {"alexnet"}}, {"huggingface", {"BertForMaskedLM"}}});
+  ModelNames names({{"torchbench", {"alexnet", "vgg16"}}, {"huggingface", {"BertForMaskedLM"}}});
+  for (const char* known : {"net_a", "net_b"}) names.add(known);
   const TextFile file = decode_text(name, text);
   Thread thread = ThreadReader(file, {}, names).read();
-  Ledger ledger;
-  ledger.apply(thread);
-  return {thread, std::move(ledger).results()};
+  std::vector<CaseResult> cases = cases_of(thread);
+  return {thread, cases};
 }
 
 TEST(Import, ResultCsvWithTagsPaddingAndRepeats) {
@@ -222,11 +222,95 @@ timm_models | timm_models_float32_training | net_e | OOM | pass | new_fail
 torchbench net_a bfloat16 inference unknown fail_accuracy>fail_to_run
 torchbench net_b float16 training unknown fail_to_run
 torchbench net_b float32 training unknown fail_to_run
-torchbench alexnet amp_fp16 training unknown fail_accuracy
-torchbench net_c amp_fp16 training unknown fail_accuracy
 torchbench net_d amp_fp16 training unknown timeout
 timm net_e float32 training unknown OOM
+? r.txt:5:
+? r.txt:6:
 )");
+}
+
+TEST(Import, AnAutocastDtypeIsReadWhole) {
+  const std::vector<std::pair<std::string, std::string>> spellings{
+      {"amp-fp16", "amp_fp16"},
+      {"AMP (bf16)", "amp_bf16"},
+      {"bf16_amp", "amp_bf16"},
+      {"amp_fp16/bf16", "amp_fp16 amp_bf16"},
+      {"amp_bf16/bf16", "amp_bf16 bfloat16"},
+      {"amp_fp16/bfloat16", "amp_fp16 bfloat16"},
+      {"bfloat16 amp fp16 amp bf16", "bfloat16 amp_fp16 amp_bf16"},
+      {"int8", "int8"},
+  };
+  for (const auto& [written, meant] : spellings) {
+    for (const char* form :
+         {"float32 training:\n{} training:\nvgg16 fail_accuracy\n", "{} training: vgg16 fail_accuracy\n",
+          "Model vgg16 got fail_accuracy in {} training\n",
+          "model | dtype | status\nvgg16 | {} | fail_accuracy\n"}) {
+      std::vector<std::string> dtypes;
+      for (const CaseResult& each : read_back(fmt::format(fmt::runtime(form), written)).cases)
+        dtypes.push_back(each.key.dtype);
+      EXPECT_EQ(fmt::format("{}", fmt::join(dtypes, " ")), meant) << written << " in " << form;
+    }
+  }
+}
+
+TEST(Import, AnUnknownWordIsAModelOnlyWhereOneMustStand) {
+  const ReadBack read = read_back(R"([Rig_7] fail_accuracy in torchbench training
+| Rig_7 | Timm | |
+| Rig_8 | Torchbench | alexnet (eager_fp16/bf16)   vgg16 (eager_amp_fp16/bf16) |
+torchbench float32:
+vgg16 fail_to_run on Rig_7
+Rig_8
+fail_to_run: new_1, new_2
+new_3 timeout
+alexnet in fp16 and vgg16 in bf16 got eager_fail_to_run
+)");
+  EXPECT_EQ(read.lines(), R"(
+torchbench alexnet float16 training unknown fail_accuracy
+torchbench alexnet bfloat16 training unknown fail_accuracy
+torchbench vgg16 amp_fp16 training unknown fail_accuracy
+torchbench vgg16 amp_bf16 training unknown fail_accuracy
+torchbench vgg16 float32 training unknown fail_to_run
+torchbench new_1 float32 training unknown fail_to_run
+torchbench new_2 float32 training unknown fail_to_run
+torchbench new_3 float32 training unknown timeout
+? r.txt:1:
+? r.txt:2:
+? r.txt:5:
+? r.txt:6:
+? r.txt:9:
+)");
+  EXPECT_THAT(read.thread.remarks, testing::Contains("r.txt:8: took new_3 for a model"));
+}
+
+TEST(Import, OfTwoStatusColumnsTheNewOneIsReadOrNeither) {
+  const auto outcome = [](const std::string& titles) {
+    const ReadBack read = read_back("Model | Dtype | " + titles + "\nvgg16 | fp16 | PASS | fail_to_run\n");
+    return read.cases.empty() ? read.lines() : read.cases[0].status;
+  };
+  EXPECT_EQ(outcome("Baseline(last release) | Target(weekly)"), "fail_to_run");
+  EXPECT_EQ(outcome("Expected | Actual"), "fail_to_run");
+  EXPECT_EQ(outcome("Expected Result | Result"), "fail_to_run");
+  EXPECT_EQ(outcome("Status | Tonight"), "\n? r.txt:2:\n");
+  EXPECT_EQ(outcome("Monday | Tuesday"), "\n? r.txt:2:\n");
+}
+
+TEST(Import, AnotherBackendsRowDoesNotReplaceAFailure) {
+  const ReadBack read =
+      read_back("name,backend,accuracy\nvgg16,one,fail_accuracy\nvgg16,two,pass\n", "r.csv");
+  EXPECT_EQ(read.cases.at(0).status, "fail_accuracy");
+  EXPECT_THAT(read.thread.remarks,
+              testing::ElementsAre(testing::HasSubstr("r.csv:3: vgg16 has two results")));
+}
+
+TEST(Import, TimeStampsHideNoStatus) {
+  for (const char* stamp : {"[2026-08-01T03:12:44.123Z] ", "2026-08-01 03:12:44,123 ", "03:12:44  ",
+                            "[03:12:44] ", "job\tstep\t2026-08-01T03:12:44.1234567Z ", "Aug  1 03:12:44 "}) {
+    const auto log =
+        fmt::format("{0}xpu  train new_1  \n{0}pass\n{0}xpu  train new_2\n{0}    pass\n{0}timeout\n", stamp);
+    EXPECT_EQ(read_back(log, "timm_bfloat16.log").lines(),
+              "\ntimm new_1 bfloat16 training xpu pass\ntimm new_2 bfloat16 training xpu timeout\n")
+        << stamp;
+  }
 }
 
 TEST(Import, ListsOfCommands) {
@@ -259,15 +343,15 @@ TEST(Import, WhatAReplyDoesToEarlierFailures) {
       {"Only the following still fail\nbfloat16 training: net_b", "pfp"},
       {"In bfloat16, only these remain:\nnet_b fail_accuracy", "pff"},
       {"All pass now except the following:\nfloat16 training: net_a", "ppf"},
-      {"Only net_b still fails.", "pfp"},
+      {"Only net_b still fails.", "fff"},
       {"net_b fail_accuracy\nThe rest are fixed.", "pfp"},
       {"The following still fail:\nbfloat16 training: net_b", "fff"},
       {"Fixed:\nnet_a\nStill failing:\nnet_b", "pfp"},
-      {"net_a passes in float16 now.", "ffp"},
+      {"net_a passes in float16 now.", "fff"},
       {"net_a is not fixed. Is net_b fixed?", "fff"},
       {"These passed before but now fail:\nnet_b fail_accuracy", "fff"},
       {"All of them are fixed.", "ppp"},
-      {"Passed with the latest driver.", "ppp"},
+      {"Passed with the latest driver.", "fff"},
       {"Passed in float32.", "fff"},
       {"Not all are fixed.", "fff"},
       {"All will be fixed by the next driver.", "fff"},
