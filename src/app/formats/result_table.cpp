@@ -74,9 +74,7 @@ std::string status_in_cell(const std::string& text) {
   // A coloured mark may stand before it, and a link or remark in brackets after it.
   static const RE2 kDecorated(R"([^\w]*([A-Za-z][\w ]{0,60}?)[.!]?(?:\s[^\w(]*)?(?:[(#].*)?)", RE2::Latin1);
   std::string word;
-  static const RE2 kPassAndFail(R"((?i)^\W*pass.*(?:\bfail|_fail|\bOOM))", RE2::Latin1);
-  if (!RE2::FullMatch(undecorated(text), kDecorated, &word) || RE2::PartialMatch(text, kPassAndFail))
-    return "";
+  if (!RE2::FullMatch(undecorated(text), kDecorated, &word)) return "";
   if (std::string known = known_status(word); !known.empty()) return known;
   return word.find(' ') == std::string::npos ? word : "";
 }
@@ -224,6 +222,8 @@ TableRow ResultTable::read(const std::vector<Cell>& cells) const {
     const bool is_blank = says_nothing(cells[i].text);
     if (is_blank && role == Role::kGridStatus) continue;
     std::string status = is_blank ? "" : status_in_cell(cells[i].text);
+    static const RE2 kPassAndFail(R"((?i)^\W*pass.*(?:\bfail|_fail|\bOOM))", RE2::Latin1);
+    if (purpose_ == Purpose::kResults && RE2::PartialMatch(cells[i].text, kPassAndFail)) status.clear();
     // Upstream's rows for a timeout or a loading error leave out the tag, so their status is one cell early.
     if (cells[i].text == "0" && i > 0) status = known_status(cells[i - 1].text);
     if (status.empty() && (!is_blank || subjects[0].cause.empty())) {

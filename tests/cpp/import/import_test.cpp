@@ -291,6 +291,8 @@ TEST(Import, OfTwoStatusColumnsTheNewOneIsReadOrNeither) {
   EXPECT_EQ(outcome("Expected | Actual"), "fail_to_run");
   EXPECT_EQ(outcome("Expected Result | Result"), "fail_to_run");
   EXPECT_EQ(outcome("Status | Tonight"), "\n? r.txt:2:\n");
+  EXPECT_EQ(read_back("Model | Status\nvgg16 | pass (fail_accuracy on one card)\n").lines(),
+            "\n? r.txt:2:\n");
   EXPECT_EQ(outcome("Monday | Tuesday"), "\n? r.txt:2:\n");
 }
 
