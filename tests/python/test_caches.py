@@ -62,29 +62,34 @@ def test_an_edit_of_a_lazy_import_a_helper_or_a_data_file_shows(assay):
 
 
 class Builder:
-    """As much of Inductor's CppBuilder as a cache needs. It builds a program that exits with GAIN."""
+    """As much of Inductor's CppBuilder as a cache needs."""
 
-    def __init__(self, folder):
-        self.folder, self.builds = folder, 0
-        (folder / "main.cpp").write_text("#include <my gain.h>\nint main() { return GAIN; }")
+    def __init__(self, arguments, target):
+        self.arguments, self.target, self.builds = arguments, str(target), 0
 
     def get_target_file_path(self):
-        return str(self.folder / "main")
+        return self.target
 
     def get_command_line(self):
-        return f"g++ {self.folder}/main.cpp -o {self.get_target_file_path()}"
+        return f"g++ {self.arguments} -o {self.target}"
 
     def build(self):
         self.builds += 1
         subprocess.run(self.get_command_line(), shell=True, check=True)
 
 
-def test_a_binary_is_kept_until_a_header_that_it_read_changes(tmp_path, monkeypatch):
+@pytest.mark.parametrize("precompiled", [False, True])
+def test_a_binary_is_kept_until_a_header_that_it_read_changes(tmp_path, monkeypatch, precompiled):
     def gain_and_builds():
-        binaries._build_unless_current(str(tmp_path / "lock"), [builder])
-        return subprocess.run([builder.get_target_file_path()]).returncode, builder.builds
+        binaries._build_unless_current(
+            str(tmp_path / "lock"), [header, program] if precompiled else [program]
+        )
+        return subprocess.run([program.target]).returncode, program.builds
 
-    builder = Builder(tmp_path)
+    (tmp_path / "prefix.h").write_text("#include <my gain.h>")
+    (tmp_path / "main.cpp").write_text("int main() { return GAIN; }")
+    header = Builder(f"-x c++-header {tmp_path}/prefix.h", tmp_path / "prefix.h.gch")
+    program = Builder(f"-include {tmp_path}/prefix.h {tmp_path}/main.cpp", tmp_path / "main")
     for folder, gain in (("first", 1), ("second", 2)):
         (tmp_path / folder).mkdir()
         (tmp_path / folder / "my gain.h").write_text(f"#define GAIN {gain}")

@@ -20,6 +20,7 @@ from filelock import FileLock
 from torch._inductor import codecache
 
 _INCLUDE_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
+_PRECOMPILED = (".gch", ".pch")
 _TRITON_KEYS = ("triton.runtime.cache", "torch._inductor.runtime.triton_compat")
 
 
@@ -84,6 +85,8 @@ def _build_and_record(builder: Any, target: str, command: str) -> None:
     included = re.findall(r"(?:\\ |\S)+", os.fsdecode(rule.read_bytes())) if rule.exists() else []
     rule.unlink(missing_ok=True)
     named = {shutil.which(compiler) or compiler, *arguments, *(word.replace("\\ ", " ") for word in included)}
+    # The rule leaves out a precompiled header, and the files that went into it.
+    named |= {argument + suffix for argument in arguments for suffix in _PRECOMPILED}
     stamps = {file: _stamp_of(file) for file in named - {target} if os.path.isfile(file)}
     if all(modified <= began for modified, _ in stamps.values()):
         record.write_text(json.dumps([_identity_of(command), stamps]))
@@ -116,7 +119,7 @@ def _remembered(precompile: Callable[..., str]) -> Callable[..., str]:
     def remembered(header: str, command: str, **options: Any) -> str:
         note = Path(codecache._HEADER_DIR, f"{_identity_of(command, header)}.name")
         path = note.read_text() if note.exists() else ""
-        if not any(_unchanged_build_of(path + suffix) for suffix in (".gch", ".pch")):
+        if not any(_unchanged_build_of(path + suffix) for suffix in _PRECOMPILED):
             path = precompile(header, command, **options)
             note.write_text(path)
         return path
