@@ -86,6 +86,10 @@ BEHAVIOURS = {
     "flood": flood,
     "oom_once": short_of_memory_once,
     "oom_always": lambda request: {"status": "OOM"},
+    "disk_full_in_a_check": lambda request: {
+        "status": "inconclusive",
+        "unchecked": [{"check": "kernels", "what": "a graph", "why": "OSError: No space left on device"}],
+    },
     "disk_full": lambda request: {"status": "fail_to_run", "error": "OSError: No space left on device"},
     "leak": leak,
     "slow": lambda request: subprocess.run(["sleep", "0.05"]) and None,
@@ -100,7 +104,7 @@ def run_case(request, on_phase):
         with open(trace, "a") as file:
             file.write(json.dumps(request | {"environment": dict(os.environ)}) + "\n")
     if request["key"]["suite"] == "file":
-        behaviour = runpy.run_path(request["settings"]["model_file"]).get("result")
+        behaviour = runpy.run_path(request["settings"]["model_file"].partition(":")[0]).get("result")
     else:
         name = request["key"]["model"]
         behaviour = next((act for start, act in BEHAVIOURS.items() if name.startswith(start)), None)
@@ -111,13 +115,15 @@ def preflight(job, on_phase):
     from assay.worker.sources import survey_files
 
     models = job["models"]
-    files = {label: Path(model["name"]) for label, model in models.items() if model["suite"] == "file"}
+    files = {label: model["name"] for label, model in models.items() if model["suite"] == "file"}
     on_phase("preload")
-    reply = survey_files(job["preloads"], job["import_preloads"], files, set())
+    reply = survey_files(job["preloads"], job["import_preloads"], set())
     gpus = [80 << 30] * int(os.environ.get("FAKE_GPUS", "1"))
     return reply | {
         "environment": {"torch": os.environ.get("FAKE_TORCH_VERSION", "0.0"), "driver": "fake"},
         "packages": {"torch": [os.environ.get("FAKE_TORCH_FOLDER", __file__)]},
+        "builders": ["torch"],
+        "model_files": files,
         "compiler": "no-compiler",
         "devices": {name.replace("ANY", "cpu"): gpus if name == "cuda" else [] for name in job["devices"]},
         "unknown": [],

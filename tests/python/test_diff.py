@@ -20,8 +20,9 @@ def imported(assay, tmp_path):
 @pytest.fixture
 def audited(assay, fake_python, tmp_path):
     """Makes a run of one file model, with these wrong ops and these scores for the sound ones."""
+    # A file that the worker read itself would be part of the stack.
     (tmp_path / "net.py").write_text(
-        "import json\ndef result(request):\n    return json.load(open('result.json'))\n"
+        "import json, os\ndef result(request):\n    return json.load(os.popen('cat result.json'))\n"
     )
 
     def make(run, wrong=(), torch="1.0", **scores):
@@ -62,6 +63,22 @@ def test_a_failed_import_leaves_no_run(assay, tmp_path):
     (tmp_path / "note.txt").write_text("Nothing to see here.\n")
     assert "note.txt: no results found" in assay.refuses("import", "note.txt", "--out", "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_files_that_disagree_are_refused_but_a_csv_corrects_its_own_log(assay, tmp_path):
+    def write(name, text):
+        (tmp_path / "results").mkdir(exist_ok=True)
+        (tmp_path / "results" / name.format("timm_models_float32_training")).write_text(text)
+
+    write("one_{}_card0.log", "cuda train dla102\npass\n")
+    write("one_{}.csv", "dev,name,batch_size,accuracy\ncuda,dla102,8,fail_accuracy\n")
+    assay("import", "results", "--out", "run")
+    assert [case["status"] for case in assay.report("run")["cases"]] == ["fail_accuracy"]
+
+    write("two_{}.csv", "dev,name,batch_size,accuracy\ncuda,dla102,8,pass\n")
+    refusal = assay.refuses("import", "results", "--out", "both")
+    assert "results/one_timm" in refusal and "results/two_timm" in refusal
+    assert not (tmp_path / "both").exists()
 
 
 def test_cases_are_sorted_even_across_devices(assay, imported):
@@ -117,3 +134,45 @@ def test_history_tells_flaky_from_broken(assay, imported):
 def test_one_flip_on_the_same_stack_is_flaky(assay, audited):
     runs = audited("first"), audited("second", ["mean"])
     assert "passed and failed on the same stack" in assay("history", *runs).stdout
+
+
+def test_a_model_that_could_not_be_built_fails_expectations_and_diff(fake, imported):
+    config = fake.folder / "config"
+    config.mkdir()
+    (config / "timm_models_list.txt").write_text("kept\nleft_out\nunknown_here\n")
+    (config / "timm_models.yaml").write_text("skip:\n  all: [left_out]\n")
+    fake("--suite", "timm", "--suite-config", config, "--out", "new")
+    expected = fake.folder / "expected.csv"
+    for status, code in {"skipped": 0, "eager_fail_to_run": 0, "fail_accuracy": 1, "pass": 1}.items():
+        expected.write_text(f"name,accuracy\nkept,pass\nleft_out,pass\nunknown_here,{status}\n")
+        fake.assay("report", "new", "--expect", expected, code=code)
+    fake("--resume", "--out", "new", "--expect", expected, code=1)
+    expected.write_text("name,accuracy\nkept,pass\n")
+    fake.assay("report", "new", "--expect", expected, "--update", code=1)
+
+    old = imported("old", kept="pass", left_out="pass", unknown_here="pass")
+    changes = diff(fake.assay, old, "new", code=1)
+    assert (models(changes["missing"]), models(changes["skipped"])) == (["unknown_here"], ["left_out"])
+
+
+@pytest.mark.parametrize(
+    ("checks", "fixed"),
+    [("ops,kernels", ["kernel.py"]), ("ops,rewrites,program", [])],
+    ids=["kept", "left out"],
+)
+def test_a_failure_is_fixed_only_if_its_check_ran_again(fake, checks, fixed):
+    finding = {"side": "compiled", "stage": "kernel", "ops": ["aten.mean"]}
+    results = {
+        "kernel.py": {"status": "fail_accuracy", "findings": [finding]},
+        "raises.py": {"status": "fail_to_run", "error": "InductorError: no lowering"},
+    }
+    for name, result in results.items():
+        (fake.folder / name).write_text(f"def result(_): return {result}")
+    fake(*results, "--out", "old", code=1)
+    for name in results:
+        (fake.folder / name).write_text("")
+    fake(*results, "--checks", checks, "--out", "new")
+    changes = diff(fake.assay, "old", "new", code=0)
+    assert models(changes["fixed"]) == fixed
+    assert models(changes["not_rechecked"]) == [name for name in results if name not in fixed]
+    assert (len(changes["gone_causes"]), len(changes["unchecked_causes"])) == (len(fixed), 2 - len(fixed))

@@ -20,6 +20,7 @@
 #include "app/platform/interrupt.h"
 #include "app/platform/stopwatch.h"
 #include "app/platform/system.h"
+#include "app/run/identity.h"
 #include "app/text/quote.h"
 #include "app/text/strings.h"
 #include "core/explain/explain.h"
@@ -124,6 +125,8 @@ class SlurmRun {
       replace_file(folder / kMismatchedMark, "");  // or it would stop each --resume too
       throw;
     }
+    if (RunInfo info = store_.info(); run::record_sources(run::sources_of(part.info()), info))
+      store_.set_info(info);
     absorb(store_, part);
     collected_.insert(folder);
   }
@@ -189,8 +192,10 @@ class SlurmRun {
 
 run::Finished run_on_slurm(const run::RunOptions& options, const SlurmOptions& slurm,
                            const plan::Plan& plan) {
-  if (!platform::find_program("sbatch"))
-    throw UserError("--executor slurm needs sbatch, which is not on PATH");
+  for (const char* program : {"sbatch", "squeue"}) {
+    if (!platform::find_program(program))
+      throw UserError(fmt::format("--executor slurm needs {}, which is not on PATH", program));
+  }
   platform::catch_interrupts();
   const int shards = std::min({slurm.shards > 0 ? slurm.shards : kDefaultShards,
                                static_cast<int>(plan.cases.size()), plan::kMostShards});

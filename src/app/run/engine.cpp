@@ -13,6 +13,7 @@
 #include "app/run/interpreter.h"
 #include "app/run/preflight.h"
 #include "app/run/running_case.h"
+#include "app/run/stored_code.h"
 #include "app/run/timings.h"
 #include "app/run/worker_variables.h"
 #include "core/explain/explain.h"
@@ -81,7 +82,7 @@ struct Engine::Parts {
       if (!preflight.stack) throw UserError(preflight.failure);
       if (!fork_failure.empty()) {
         fmt::print(stderr, "assay: starting each worker afresh, since a forked one failed: {}\n",
-                   fork_failure);
+                   redactor.redact(fork_failure));
       }
     }
     stack = std::move(*preflight.stack);
@@ -90,11 +91,10 @@ struct Engine::Parts {
 
   [[nodiscard]] Attempt attempt_at(const CaseRequest& request, const Admission& admission,
                                    const std::filesystem::path& folder) const {
-    const auto model_file = stack.environment.find(model_file_key(request.key));
     Attempt attempt{.request = request,
                     .run_folder = folder,
-                    .variables = cache.variables(
-                        stack.fingerprint, model_file == stack.environment.end() ? "" : model_file->second),
+                    .variables = cache.variables(stack.builders),
+                    .cache_folder = cache.root(),
                     .timeout_seconds = options.timeout_seconds,
                     .is_retry = admission.is_retry};
     if (admission.device_index && stack.device_bytes.at(request.key.device).size() > 1) {
@@ -116,7 +116,19 @@ struct Engine::Parts {
 
 Engine::Engine(const EngineOptions& options, const std::vector<CaseRequest>& cases) {
   platform::catch_interrupts();
-  parts_ = std::make_unique<Parts>(options, cases);
+  // With --failed-in or --resume, a stored run has chosen some of these.
+  std::set<std::string> code{options.python};
+  if (!options.cache_dir.empty()) code.insert(absolute(options.cache_dir).string());
+  std::ranges::copy(code_named_in(options.variables), std::inserter(code, code.end()));
+  for (const auto& request : cases)
+    std::ranges::copy(code_named_in(request.settings), std::inserter(code, code.end()));
+  try {
+    refuse_stored_code({code.begin(), code.end()});
+    parts_ = std::make_unique<Parts>(options, cases);
+  } catch (const UserError& error) {
+    // Under Slurm, this message is kept in the run folder.
+    throw UserError(Redactor(options.variables, platform::environment()).redact(error.what()));
+  }
 }
 
 Engine::~Engine() = default;
@@ -146,6 +158,7 @@ void Engine::run(const std::vector<CaseRequest>& cases, const std::filesystem::p
     if (const auto mistake = ended.bad_request()) tell(&Listener::on_bad_request, result.key, *mistake);
     if (result.status == status::kNotRun) full_disk_log = (folder / result.log).string();
     timings.record(cases[id], result);
+    tell(&Listener::on_sources, ended.sources());
     tell(&Listener::on_finish, result);
   };
 

@@ -5,6 +5,7 @@
 #include <iostream>
 #include <set>
 
+#include "app/formats/statuses.h"
 #include "app/formats/text_file.h"
 #include "app/platform/interrupt.h"
 #include "app/run/case_log.h"
@@ -25,6 +26,9 @@ class Recorder : public Listener {
   void on_bad_request(const CaseKey& /*key*/, const std::string& message) override {
     mistakes_.push_back(message);
   }
+  void on_sources(const Sources& sources) override {
+    if (RunInfo info = store_.info(); record_sources(sources, info)) store_.set_info(std::move(info));
+  }
   void on_finish(const CaseResult& result) override { store_.save(result); }
 
   [[nodiscard]] const std::vector<std::string>& mistakes() const { return mistakes_; }
@@ -43,8 +47,8 @@ void settle_unknown_models(const Stack& stack, plan::Plan& plan) {
       throw UserError(named->second + unknown->second);
     }
     plan.skipped[request.key] = request.key.suite == "torchbench" && request.settings.torchbench_dir.empty()
-                                    ? "It needs a TorchBench checkout: name one with --torchbench."
-                                    : "The installed model library does not have it.";
+                                    ? kNeedsCheckout
+                                    : kNotInLibrary;
   }
   if (plan.skipped.size() == plan.cases.size()) {
     const auto& [key, reason] = *plan.skipped.begin();
