@@ -10,12 +10,12 @@
 #define ASSAY_READABLE_FIELD(field) bound.def_ro(#field, &Bound::field);
 
 // Python may make one and set its fields.
-#define ASSAY_BIND_STRUCT(module, Type, ...)                                 \
-  [&] {                                                                      \
-    using Bound = Type;                                                      \
+#define ASSAY_BIND_STRUCT(module, Type, ...)                                     \
+  [&] {                                                                          \
+    using Bound = Type;                                                          \
     auto bound = nanobind::class_<Bound>(module, #Type).def(nanobind::init<>()); \
-    NLOHMANN_JSON_PASTE(ASSAY_WRITABLE_FIELD, __VA_ARGS__)                   \
-    return bound;                                                            \
+    NLOHMANN_JSON_PASTE(ASSAY_WRITABLE_FIELD, __VA_ARGS__)                       \
+    return bound;                                                                \
   }()
 
 // Python may only read it.

@@ -91,7 +91,8 @@ void bind_gate(nb::module_& module) {
           "__init__",
           [](Errors* self, nb::handle got, nb::handle expected, nb::handle rounding) {
             const auto count = static_cast<std::size_t>(borrow(got).size());
-            new (self) Errors{elements_of(got, count), elements_of(expected, count), elements_of(rounding, count)};
+            new (self)
+                Errors{elements_of(got, count), elements_of(expected, count), elements_of(rounding, count)};
           },
           nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>(), nb::keep_alive<1, 4>())
       .def("worst_element", &Errors::worst_element);

@@ -33,9 +33,9 @@ void bind_requests(nb::module_& module) {
   ASSAY_BIND_STRUCT(module, CaseKey, suite, model, dtype, mode, device);
   nb::class_<UpstreamRule>(module, "UpstreamRule").def_ro("cosine", &UpstreamRule::cosine);
   ASSAY_BIND_STRUCT(module, Settings, checks, seed, seeds, oracle, preloads, batch_size, weights, model_file,
-                    torchbench_dir, channels_last, eval_mode, train_mode, loss, loss_scale, iterations, optimizer,
-                    tf32, backend, inductor_options, compile_mode, dynamic, export_mode, freezing, cudagraphs,
-                    fullgraph, upstream_rule);
+                    torchbench_dir, channels_last, eval_mode, train_mode, loss, loss_scale, iterations,
+                    optimizer, tf32, backend, inductor_options, compile_mode, dynamic, export_mode, freezing,
+                    cudagraphs, fullgraph, upstream_rule);
   ASSAY_BIND_STRUCT(module, CaseRequest, key, settings, evidence_dir)
       .def_static("from_json", &from_json_text<CaseRequest>);
 }
@@ -59,8 +59,9 @@ void bind_findings(nb::module_& module) {
       .def_static("from_json", &from_json_text<Finding>);
   ASSAY_BIND_READ_ONLY(module, Coverage, judged, total);
   ASSAY_BIND_READ_ONLY(module, Unchecked, check, what, why, count, reason).def_prop_ro("advice", &advice_on);
-  ASSAY_BIND_STRUCT(module, CaseResult, key, status, upstream_status, upstream_detail, error, coverage, unchecked,
-                    findings, notes, built_dtype, weights, batch_size, phase_seconds, counters, peak_device_bytes)
+  ASSAY_BIND_STRUCT(module, CaseResult, key, status, upstream_status, upstream_detail, error, coverage,
+                    unchecked, findings, notes, built_dtype, weights, batch_size, phase_seconds, counters,
+                    peak_device_bytes)
       .def("explain", [](const CaseResult& result) { return explain(result); })
       .def("to_json", [](const CaseResult& result) { return json_text(result); });
 }
@@ -71,10 +72,11 @@ void bind_ledger(nb::module_& module) {
   nb::class_<Ledger>(module, "Ledger")
       .def(nb::init<const Names&>())
       .def("add_judged", &Ledger::add_judged)
-      .def("add_unchecked",
-           [](Ledger& ledger, std::string check, Reason reason, std::string what, std::string why, int count) {
-             ledger.add_unchecked({std::move(check), std::move(what), std::move(why), count, reason});
-           })
+      .def(
+          "add_unchecked",
+          [](Ledger& ledger, std::string check, Reason reason, std::string what, std::string why, int count) {
+            ledger.add_unchecked({std::move(check), std::move(what), std::move(why), count, reason});
+          })
       .def(
           "add_occurrence",
           [](Ledger& ledger, Finding finding, std::vector<judge::Candidate> candidates) -> Finding& {
@@ -84,8 +86,8 @@ void bind_ledger(nb::module_& module) {
       .def("add_call",
            [](Ledger& ledger, std::string check, Names ops, std::string in_module, bool backward,
               std::vector<TensorFacts> inputs, Outcome outcome, double score) {
-             ledger.add_call({std::move(check), std::move(ops), std::move(in_module), backward, std::move(inputs),
-                              outcome, score});
+             ledger.add_call({std::move(check), std::move(ops), std::move(in_module), backward,
+                              std::move(inputs), outcome, score});
            })
       .def("is_complete", &Ledger::is_complete)
       .def("wrong_so_far", &Ledger::wrong_so_far)

@@ -155,7 +155,9 @@ class ProbeWriter:
     def _launch_for(self, node: Any, generated: list[str], latest: int) -> int:
         if isinstance(node, NopKernelSchedulerNode) or isinstance(node.node, ir.MultiOutput):
             return -1
-        if node.is_extern() and not generated:
+        if node.is_extern() and node.node.get_subgraphs():
+            self._launches.append(Launch(type(node.node).__name__, is_library=False))
+        elif node.is_extern() and not generated:
             name = getattr(node.node, "python_kernel_name", None)
             if name is None:
                 return -1  # an assertion, or a scalar read back
@@ -217,4 +219,6 @@ class ProbeWriter:
         donated = (
             {inputs[i] for i in self._lowering.bw_donated_idxs or ()} if self._lowering.is_backward else set()
         )
+        if any(node.op.is_higher_order for node in graph.fragment.nodes):
+            donated = set(inputs)  # a subgraph may reuse the memory of other inputs than those
         return graph.plan(self._launches, steps, self._probes, donated)

@@ -14,7 +14,7 @@ _FEWEST_SAMPLES = 16
 _NORM_BIAS = 0.5
 
 
-def calibrate(module: torch.nn.Module, inputs: Callable[[], Inputs], _identity: object = None) -> None:
+def calibrate(module: torch.nn.Module, inputs: Callable[[], Inputs]) -> None:
     norms = _norms(module)
     if not norms:
         return

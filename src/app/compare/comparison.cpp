@@ -47,9 +47,10 @@ judge::Verdict verdict_on(const Measurement& measured, const Triple& tensors, co
   const auto narrow = [](const Tensor& tensor) {
     return is_float(tensor.dtype) && size_of(tensor.dtype) < 4;
   };
-  const judge::Criteria criteria{.scope = tensors.baseline ? judge::Scope::kProgram : judge::Scope::kLibraryOp,
-                             .model = model,
-                             .narrow = narrow(tensors.got) || narrow(tensors.reference)};
+  const judge::Criteria criteria{
+      .scope = tensors.baseline ? judge::Scope::kProgram : judge::Scope::kLibraryOp,
+      .model = model,
+      .narrow = narrow(tensors.got) || narrow(tensors.reference)};
   if (!tensors.baseline) return judge::screen(criteria, measured.got);
   // The baseline is the trial's only lane.
   judge::Trial trial(criteria, 1);

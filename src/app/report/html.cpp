@@ -91,7 +91,7 @@ Json page_cause(const TriagedRun& run, const Cause& cause) {
           {"grade", name_of(cause.grade)},
           {"title", cause.title},
           {"support", cause.support},
-{"advice", cause.advice},
+          {"advice", cause.advice},
           {"place", finding != nullptr ? place_label(*finding) : ""},
           {"models", first_few(models_of(run, cause), 3)},
           {"missed", missed_upstream_note(run, cause)},

@@ -51,7 +51,7 @@ Json reported_cause(const Cause& cause) {
                {"op", cause.op},
                {"condition", cause.condition},
                {"support", cause.support},
-{"advice", cause.advice}};
+               {"advice", cause.advice}};
   null_if_empty(json, {"side", "stage", "op", "condition", "support", "advice"});
   return json;
 }

@@ -29,7 +29,8 @@ JunitCase junit_case(const CaseResult& result, const std::vector<const Cause*>& 
             fmt::format("expected failure: {} {}", sorted->expected, sorted->issue)};
   }
   if (is_passing(result.status)) return {&result, JunitKind::kPassed, ""};
-  if (result.status == status::kSkipped) return {&result, JunitKind::kSkipped, result.status};
+  const bool is_missing = sorted != nullptr && sorted->standing == Standing::kNotRun;
+  if (result.status == status::kSkipped && !is_missing) return {&result, JunitKind::kSkipped, result.status};
   return {&result, result.status == status::kFailAccuracy ? JunitKind::kFailure : JunitKind::kError,
           causes.empty() ? result.status : fmt::format("{}: {}", causes.front()->id, causes.front()->claim)};
 }

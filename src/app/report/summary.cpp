@@ -71,8 +71,9 @@ class SummaryWriter {
                               counts.empty() ? "" : ": ", fmt::join(counts, ", ")));
     plain_row("judged", coverage_label(total_coverage(run_.cases)));
     note_cases(is_false_alarm, "upstream's rule would fail {} for rounding alone");
-    note_cases([](const CaseResult& result) { return is_passing(result.status) && !result.unchecked.empty(); },
-               "an earlier release passed {} with something unchecked");
+    note_cases(
+        [](const CaseResult& result) { return is_passing(result.status) && !result.unchecked.empty(); },
+        "an earlier release passed {} with something unchecked");
     note_cases([](const CaseResult& result) { return !compiled_share_label(result).empty(); },
                "graph breaks left some ops uncompiled in {}");
     note_cases(

@@ -47,8 +47,8 @@ struct Builder {
 struct Draft {
   Listing listing;
   std::vector<StoredInput> inputs;
-  int result = 0;     // which of the results is wrong
-  std::string dtype;  // that it should have
+  int result = 0;            // which of the results is wrong
+  std::string dtype;         // that it should have
   std::optional<Gate> gate;  // none when the shape or dtype is what is wrong
   int calls = 1;
   Lines set_up;             // what else the fault needs in order to show

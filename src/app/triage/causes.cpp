@@ -111,9 +111,9 @@ bool ended_in_error(const CaseResult& result) {
 void group_other_failures(std::span<const CaseResult> results, CausesByIdentity& causes) {
   for (std::size_t i = 0; i < results.size(); ++i) {
     const CaseResult& result = results[i];
-    const bool located = (result.status == status::kFailAccuracy && has_finding(result, Grade::kWrong)) ||
-                         (result.status == status::kInconclusive && !result.unchecked.empty() &&
-                          result.error.empty());
+    const bool located =
+        (result.status == status::kFailAccuracy && has_finding(result, Grade::kWrong)) ||
+        (result.status == status::kInconclusive && !result.unchecked.empty() && result.error.empty());
     if (located || !has_failed(result)) continue;
     Cause& cause = causes[result.status + "\n" + (result.error.empty() ? "" : normalised_error(result))];
     if (cause.cases.empty()) {

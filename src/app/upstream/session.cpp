@@ -19,6 +19,11 @@
 namespace assay::upstream {
 namespace {
 
+void append_to_log(const std::filesystem::path& log, const std::string& text) {
+  if (!(std::ofstream(log, std::ios::app) << text << std::flush))
+    throw UserError(fmt::format("cannot write to {}", log.string()));
+}
+
 // Standard output has only what upstream prints there, since scripts read it.
 class UpstreamOutput : public run::Listener {
  public:
@@ -32,7 +37,8 @@ class UpstreamOutput : public run::Listener {
     const Flags& flags = request_.protocol.flags;
     CaseResult result = finished;
     for (const std::string& flag : flags.unchecked()) {
-      result.unchecked.push_back({"upstream", flag, "it asks for a bitwise comparison", 1, Reason::kNotSupported});
+      result.unchecked.push_back(
+          {"upstream", flag, "it asks for a bitwise comparison", 1, Reason::kNotSupported});
       if (result.status == status::kPass) result.status = status::kInconclusive;
     }
     store_.save(result);
@@ -65,7 +71,7 @@ class UpstreamOutput : public run::Listener {
     const std::string clean = printable(text);
     out << clean << std::flush;
     if (request_.card_log.empty()) return;
-    std::ofstream(request_.card_log, std::ios::app) << clean;
+    append_to_log(request_.card_log, clean);
   }
 
   [[nodiscard]] const std::vector<CsvRow>& rows() const { return rows_; }
@@ -185,8 +191,7 @@ bool run_request(const Request& request) {
 
   if (!protocol.flags.has("--only")) output.print(std::cout, column_summary(output.rows()));
   const bool as_expected = !expectations || check_expectations(run.store.folder(), *expectations, output);
-  if (!request.all_log.empty())
-    std::ofstream(request.all_log, std::ios::app) << read_text_file(request.card_log).text;
+  if (!request.all_log.empty()) append_to_log(request.all_log, read_text_file(request.card_log).text);
   return as_expected;
 }
 

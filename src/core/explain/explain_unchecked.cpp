@@ -60,7 +60,8 @@ ReasonInWords words_for(Reason reason) {
 }  // namespace
 
 std::string headline(const Unchecked& unchecked) {
-  return fmt::format("{} is unchecked, as {}", short_op_name(unchecked.what), words_for(unchecked.reason).because);
+  return fmt::format("{} is unchecked, as {}", short_op_name(unchecked.what),
+                     words_for(unchecked.reason).because);
 }
 
 std::string advice_on(const Unchecked& unchecked) {

@@ -21,7 +21,8 @@ double intricacy(const std::string& op) {
 
 // How suspicious each op is: it occurs in the wrong kernels, seldom in sound ones, and its gain fits the
 // error.
-std::map<std::string, double> rate_ops(std::span<const Occurrence> occurrences, const std::vector<Call>& calls) {
+std::map<std::string, double> rate_ops(std::span<const Occurrence> occurrences,
+                                       const std::vector<Call>& calls) {
   constexpr double kWithoutFit = 0.5;
   struct Tally {
     double wrong = 0;
@@ -84,9 +85,11 @@ void name_culprits(std::vector<Occurrence>& occurrences, const std::vector<Call>
     if (ratings.empty()) return;
     const std::string& culprit =
         std::ranges::max_element(ratings, {}, [](const auto& entry) { return entry.second; })->first;
-    const auto explained = std::stable_partition(rest, occurrences.end(), [&culprit](const Occurrence& occurrence) {
-      return std::ranges::find(occurrence.candidates, culprit, &Candidate::op) != occurrence.candidates.end();
-    });
+    const auto explained =
+        std::stable_partition(rest, occurrences.end(), [&culprit](const Occurrence& occurrence) {
+          return std::ranges::find(occurrence.candidates, culprit, &Candidate::op) !=
+                 occurrence.candidates.end();
+        });
     for (; rest != explained; ++rest) name_ops(*rest, ratings);
   }
 }
@@ -104,7 +107,8 @@ std::vector<Finding> merge_by_culprit(std::vector<Occurrence> occurrences) {
                       finding.ops.empty() ? "" : finding.ops.front());
   };
   // Wrong ones first, so that milder calls of a faulty op count towards the same finding.
-  std::ranges::stable_sort(occurrences, {}, [](const Occurrence& occurrence) { return occurrence.finding.grade; });
+  std::ranges::stable_sort(occurrences, {},
+                           [](const Occurrence& occurrence) { return occurrence.finding.grade; });
   std::vector<Finding> findings;
   for (Occurrence& occurrence : occurrences) {
     const auto same = std::ranges::find(findings, fault_of(occurrence.finding), fault_of);

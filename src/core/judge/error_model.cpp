@@ -31,6 +31,7 @@ constexpr double kCoordinateUnits = 8;  // per element of the longest axis
 constexpr double kTransformFactor = 32;
 
 constexpr double kTf32HalfUlp = 0x1p-11;
+constexpr numeric::Format kSmallWholeNumbers{12, 2048, HUGE_VAL};  // its values are 1 apart up to 4,096
 constexpr double kMaskSentinel = 8192;  // larger values are mostly stand-ins for minus infinity
 constexpr double kRewriteRelative = 0x1p-26;
 constexpr double kRewriteAbsolute = 0x1p-40;
@@ -123,6 +124,10 @@ std::optional<Noise> Lane::on_input(const Site& site, DType dtype, std::uint64_t
     noise.relative *= kTransformFactor;
   }
   if (noise.ulps == 0 && noise.relative == 0) return std::nullopt;
+  if (model.counts && noise.ulps == 0) {
+    noise.format = kSmallWholeNumbers;
+    noise.keep_exact = true;
+  }
   noise.format.max = HUGE_VAL;  // an input is already in range
   return noise;
 }

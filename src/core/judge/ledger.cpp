@@ -30,8 +30,8 @@ Finding& Ledger::add_occurrence(Occurrence occurrence) {
 
 void Ledger::add_call(Call call) {
   call.position = calls_by_check_[call.check]++;
-  const auto [entry, is_new] =
-      call_positions_.try_emplace({call.check, call.ops, call.backward, call.inputs, call.outcome}, calls_.size());
+  const auto [entry, is_new] = call_positions_.try_emplace(
+      {call.check, call.ops, call.backward, call.inputs, call.outcome}, calls_.size());
   if (is_new) {
     calls_.push_back(std::move(call));
     return;

@@ -28,11 +28,13 @@ class Ledger {
   [[nodiscard]] bool is_complete(const std::string& check) const;
   [[nodiscard]] std::vector<Finding> wrong_so_far(Side side) const;
 
-  // Fills in the coverage, findings, unchecked obligations, calls and, unless the case has crashed, the status.
+  // Fills in the coverage, findings, unchecked obligations, calls and, unless the case has crashed, the
+  // status.
   [[nodiscard]] CaseResult conclude(CaseResult result) const;
 
  private:
-  using Signature = std::tuple<std::string, std::vector<std::string>, bool, std::vector<TensorFacts>, Outcome>;
+  using Signature =
+      std::tuple<std::string, std::vector<std::string>, bool, std::vector<TensorFacts>, Outcome>;
 
   std::map<std::string, Coverage> coverage_;
   std::vector<Unchecked> unchecked_;

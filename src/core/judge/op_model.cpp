@@ -34,7 +34,8 @@ double reduction_ratio(const std::vector<Shape>& inputs, const std::vector<Shape
   return largest / smallest;
 }
 
-double terms_of(const semantics::Row& row, const std::vector<Shape>& inputs, const std::vector<Shape>& outputs) {
+double terms_of(const semantics::Row& row, const std::vector<Shape>& inputs,
+                const std::vector<Shape>& outputs) {
   using semantics::Terms;
   const auto input = [&](std::size_t i) { return i < inputs.size() ? inputs[i] : Shape(); };
   const auto inner = [](const Shape& shape) { return extent(shape, shape.size() - 1); };
@@ -62,9 +63,13 @@ double terms_of(const semantics::Row& row, const std::vector<Shape>& inputs, con
 
 }  // namespace
 
-OpModel model_of(const semantics::Row& row, const std::vector<Shape>& inputs, const std::vector<Shape>& outputs) {
-  OpModel model{
-      .kind = row.kind, .cancels = row.cancels, .scatters = row.scatters, .takes_extreme = row.takes_extreme};
+OpModel model_of(const semantics::Row& row, const std::vector<Shape>& inputs,
+                 const std::vector<Shape>& outputs) {
+  OpModel model{.kind = row.kind,
+                .cancels = row.cancels,
+                .scatters = row.scatters,
+                .takes_extreme = row.takes_extreme,
+                .counts = row.counts};
   if (!model.accumulates()) return model;
   model.terms = terms_of(row, inputs, outputs);
   // Attention and resampling take weighted means.

@@ -19,6 +19,7 @@ struct OpModel {
   // Its terms may cancel late, after runs of one sign have made the partial sums far larger than the result.
   bool drifts = false;
   bool takes_extreme = false;
+  bool counts = false;
 
   bool accumulates() const { return kind >= OpKind::kSum; }
 };
@@ -26,7 +27,8 @@ struct OpModel {
 using Shape = std::vector<std::int64_t>;
 
 // The shapes are those of the call's tensors, in order.
-OpModel model_of(const semantics::Row& row, const std::vector<Shape>& inputs, const std::vector<Shape>& outputs);
+OpModel model_of(const semantics::Row& row, const std::vector<Shape>& inputs,
+                 const std::vector<Shape>& outputs);
 
 // A model that allows whatever either allows, for a result computed through both.
 OpModel loosest(const OpModel& a, const OpModel& b);

@@ -114,7 +114,8 @@ Verdict with_unsteady_reference(Verdict screened) {
 Lane observed_lane() { return {.rounded = true, .weight = 1}; }
 
 Trial::Trial(const Criteria& criteria, int results) : criteria_(criteria), suspects_(results) {
-  const Arithmetic standard = criteria.scope == Scope::kRewrite ? Arithmetic::kFloat32 : Arithmetic::kStandard;
+  const Arithmetic standard =
+      criteria.scope == Scope::kRewrite ? Arithmetic::kFloat32 : Arithmetic::kStandard;
   rounds_ = {{standard, 2}};
   // Both grades short of `wrong` pass, so after one imprecise call few lanes are spent on telling them apart.
   if (!criteria.was_imprecise) rounds_.insert(rounds_.end(), {{standard, 6}, {standard, 24}});
@@ -185,8 +186,7 @@ void Trial::add_result(int result, const numeric::Sums& sums) {
   numeric::Sums weaker = sums;
   weaker.gain = suspect.standard.gain;
   weaker.offset = suspect.standard.offset;
-  if (rms_of(sums) > 0)
-    gates.lane_bias += suspect.weaker_lane_bias * rms_of(suspect.standard) / rms_of(sums);
+  if (rms_of(sums) > 0) gates.lane_bias += suspect.weaker_lane_bias * rms_of(suspect.standard) / rms_of(sums);
   // Where every element carries its error, it follows the partial sums, whose sizes no lane knows.
   if (rms_of(suspect.standard) > kRmsGate) gates.worst *= kDenseWorstSlack;
   if (read_gates(weaker, gates).outside()) return;

@@ -59,7 +59,8 @@ std::optional<Gate> choose_gate(const judge::Verdict& verdict, const Errors& err
   for (const Gate& gate : gates) {
     const double margin = errors.measure(gate.statistic) / gate.limit;
     if (!(margin > best_margin)) continue;
-    // Unlike the judge, a script counts one correct rounding towards bias, so its limit moves towards the fault.
+    // Unlike the judge, a script counts one correct rounding towards bias, so its limit moves towards the
+    // fault.
     const double looseness = leans ? std::min(std::sqrt(margin), kMostLooseness) : 1;
     best = {gate.statistic, to_three_digits(gate.limit * looseness)};
     best_margin = margin;

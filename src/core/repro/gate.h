@@ -1,4 +1,5 @@
-// The test by which a script tells a fault from rounding: one of the judge's gates, in a form that fits a line.
+// The test by which a script tells a fault from rounding: one of the judge's gates, in a form that fits a
+// line.
 #pragma once
 
 #include <cstdint>

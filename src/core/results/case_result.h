@@ -32,7 +32,6 @@ struct Coverage {
   std::int64_t total = 0;
 };
 
-
 enum class Outcome { kSound, kImprecise, kWrong };
 
 // The judged calls of one op or kernel that share a signature and an outcome.

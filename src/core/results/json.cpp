@@ -45,9 +45,9 @@ ASSAY_ENUM_JSON(Side, "eager", "compiled")
 ASSAY_ENUM_JSON(Stage, "op", "dynamo", "aot", "graph_pass", "kernel", "program")
 ASSAY_ENUM_JSON(Outcome, "sound", "imprecise", "wrong")
 ASSAY_ENUM_JSON(Reason, "unstated", "no_reference", "opaque", "own_witness", "not_strided", "undetermined",
-                "other_draws", "eager_fault", "not_compiled", "compiler_error", "recompile_limit", "out_of_reach",
-                "no_backward", "all_nan", "no_results", "unreadable", "fixed_batch", "not_supported",
-                "hook_missing", "audit_failed")
+                "other_draws", "eager_fault", "not_compiled", "compiler_error", "recompile_limit",
+                "out_of_reach", "no_backward", "all_nan", "no_results", "unreadable", "fixed_batch",
+                "not_supported", "hook_missing", "audit_failed")
 
 ASSAY_STRUCT_JSON(CaseKey, suite, model, dtype, mode, device)
 ASSAY_STRUCT_JSON(UpstreamRule, tolerance, cosine, larger_multiplier, equal_nan, iou_threshold)

@@ -52,6 +52,7 @@ struct Row {
   bool normalises = false;     // its sums have no long runs of one sign
   bool takes_extreme = false;  // it finds the largest element, which softmax subtracts from that same element
   bool centres = false;        // it takes a mean, which later code subtracts from the same values
+  bool counts = false;         // on small whole numbers, such as counts held in floats, it is exact
   bool keeps_whole = false;    // on whole numbers, its float64 kernel gives what its integer kernel must
 
   // What it does to memory.
@@ -84,8 +85,8 @@ struct Row {
   bool foreach = false;
 };
 
-// `op` is "namespace.name". In-place and foreach forms share the row of their plain op. An op of PyTorch's own
-// that has no row is a sum, or a function if PyTorch tags it as pointwise. Anybody else's is kComposed.
+// `op` is "namespace.name". In-place and foreach forms share the row of their plain op. An op of PyTorch's
+// own that has no row is a sum, or a function if PyTorch tags it as pointwise. Anybody else's is kComposed.
 Row row_of(std::string_view op, bool pointwise = false);
 
 // Every op that has a row. "namespace.*" stands for all of a namespace's.

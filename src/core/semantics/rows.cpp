@@ -16,7 +16,8 @@ std::span<const Entry> entries() {
       {"as_strided as_strided_copy", {.addresses_storage = true}},
       {"lift_fresh", {.makes_constant = true}},
       {"empty empty_strided empty_permuted", {.role = kAllocates, .leaves_unset = true}},
-      {"empty_like new_empty new_empty_strided", {.role = kAllocates, .reads_only_shape = true, .leaves_unset = true}},
+      {"empty_like new_empty new_empty_strided",
+       {.role = kAllocates, .reads_only_shape = true, .leaves_unset = true}},
       {"sym_size sym_stride sym_numel sym_storage_offset", {.role = kMeasures}},
       {"_local_scalar_dense", {.role = kReadsValue}},
       {"_assert_tensor_metadata", {.reference = "nothing"}},
@@ -39,7 +40,7 @@ std::span<const Entry> entries() {
       {"slice_scatter select_scatter diagonal_scatter scatter index_copy masked_scatter zero",
        {.kind = kMove, .keeps_whole = true, .overwrites_first = true}},
       {"as_strided_scatter",
- {.kind = kMove, .keeps_whole = true, .overwrites_first = true, .addresses_storage = true}},
+       {.kind = kMove, .keeps_whole = true, .overwrites_first = true, .addresses_storage = true}},
       {"zeros_like new_zeros", {.kind = kMove, .keeps_whole = true, .reads_only_shape = true}},
       {"where relu neg abs sign maximum minimum argmax argmin any all",
        {.kind = kMove, .second_opinion = "numpy"}},
@@ -54,8 +55,10 @@ std::span<const Entry> entries() {
       {"add sub rsub mul div sqrt eq ne lt le gt ge clamp clamp_min clamp_max floor_divide remainder fmod "
        "logical_not logical_and logical_or logical_xor",
        {.kind = kRounded, .second_opinion = "numpy"}},
-      {"true_divide reciprocal prims.fma prims.device_put full ones scalar_tensor masked_fill index_fill arange "
-       "prims.iota hardtanh hardtanh_backward threshold threshold_backward leaky_relu leaky_relu_backward floor "
+      {"true_divide reciprocal prims.fma prims.device_put full ones scalar_tensor masked_fill index_fill "
+       "arange "
+       "prims.iota hardtanh hardtanh_backward threshold threshold_backward leaky_relu leaky_relu_backward "
+       "floor "
        "ceil round trunc frac copysign native_dropout_backward",
        {.kind = kRounded, .keeps_whole = true}},
       {"full_like new_full ones_like new_ones",
@@ -82,14 +85,17 @@ std::span<const Entry> entries() {
       {"nextafter", {.kind = kFunction, .why_no_reference = "has no meaning in another dtype"}},
 
       // Sums.
-      {"sum mean cumsum prod cumprod", {.second_opinion = "numpy"}},
-      {"histc count_nonzero isin _unique _unique2 unique_dim unique_consecutive nonzero_static eye trace "
+      {"sum mean prod cumprod", {.second_opinion = "numpy"}},
+      {"cumsum", {.counts = true, .second_opinion = "numpy"}},
+      {"histc", {.counts = true, .keeps_whole = true}},
+      {"count_nonzero isin _unique _unique2 unique_dim unique_consecutive nonzero_static eye trace "
        "diag_embed put col2im unfold_backward",
        {.keeps_whole = true}},
       {"bincount repeat_interleave tril_indices triu_indices", {.second_opinion = "numpy"}},
       {"cross_entropy_loss binary_cross_entropy binary_cross_entropy_with_logits", {.cancels = true}},
       {"index_put", {.scatters = true, .keeps_whole = true, .overwrites_first = true}},
-      {"_index_put_impl _unsafe_index_put prims._unsafe_index_put _unsafe_masked_index_put_accumulate index_add "
+      {"_index_put_impl _unsafe_index_put prims._unsafe_index_put _unsafe_masked_index_put_accumulate "
+       "index_add "
        "scatter_add scatter_reduce masked_scatter_backward",
        {.scatters = true, .keeps_whole = true}},
       {"_ctc_loss", {.scratch = {1}}},
@@ -116,7 +122,8 @@ std::span<const Entry> entries() {
       {"var var_mean prims.var", {.normalises = true, .centres = true}},
 
       // Resampling. The kernel is the definition, and decompositions round coordinates differently.
-      {"upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d _upsample_bilinear2d_aa "
+      {"upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d "
+       "_upsample_bilinear2d_aa "
        "_upsample_bicubic2d_aa _upsample_lanczos2d_aa _upsample_nearest_exact1d _upsample_nearest_exact2d "
        "_upsample_nearest_exact3d upsample_linear1d_backward upsample_bilinear2d_backward "
        "upsample_bicubic2d_backward upsample_trilinear3d_backward _upsample_bilinear2d_aa_backward "
@@ -137,7 +144,8 @@ std::span<const Entry> entries() {
        {.kind = kProduct, .terms = kInnerOfPair, .keeps_whole = true}},
       {"_int_mm", {.kind = kProduct, .terms = kInnerOfFirst, .reference = "integer_product"}},
       {"_scaled_mm", {.kind = kProduct, .terms = kInnerOfFirst}},
-      {"_grouped_mm", {.kind = kProduct, .terms = kInnerOfFirst, .leaves_unset = true, .reference = "grouped_product"}},
+      {"_grouped_mm",
+       {.kind = kProduct, .terms = kInnerOfFirst, .leaves_unset = true, .reference = "grouped_product"}},
       {"convolution",
        {.kind = kConvolution,
         .terms = kTaps,
@@ -149,13 +157,15 @@ std::span<const Entry> entries() {
         .terms = kTapsOrPositions,
         .reference = "convolution_backward",
         .second_opinion = "convolution_backward"}},
-      {"_convolution _convolution_mode convolution_overrideable cudnn_convolution cudnn_convolution_transpose "
+      {"_convolution _convolution_mode convolution_overrideable cudnn_convolution "
+       "cudnn_convolution_transpose "
        "cudnn_convolution_relu cudnn_convolution_add_relu miopen_convolution miopen_convolution_transpose "
        "miopen_depthwise_convolution mkldnn_convolution",
        {.kind = kConvolution, .terms = kTaps}},
       {"convolution_backward_overrideable", {.kind = kConvolution, .terms = kTapsOrPositions}},
 
-      // Fused attention. Each kernel lays out the log-sum-exp its own way; an error in it shows in the backward.
+      // Fused attention. Each kernel lays out the log-sum-exp its own way; an error in it shows in the
+      // backward.
       {"_scaled_dot_product_efficient_attention",
        {.kind = kAttention,
         .terms = kLongestAxis,
@@ -196,7 +206,10 @@ std::span<const Entry> entries() {
         .second_opinion = "none"}},
       {"_scaled_dot_product_flash_attention_for_cpu_backward "
        "_scaled_dot_product_fused_attention_overrideable_backward",
-       {.kind = kAttention, .terms = kLongestAxis, .reference = "attention_backward", .second_opinion = "none"}},
+       {.kind = kAttention,
+        .terms = kLongestAxis,
+        .reference = "attention_backward",
+        .second_opinion = "none"}},
       {"scaled_dot_product_attention _scaled_dot_product_attention_math _native_multi_head_attention "
        "_flash_attention_forward _flash_attention_backward _efficient_attention_forward "
        "_efficient_attention_backward _cudnn_attention_forward _cudnn_attention_backward",

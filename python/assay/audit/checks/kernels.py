@@ -27,6 +27,8 @@ from assay.ir.fragment import Node, Place
 from assay.ir.gap import CannotJudge, Gap, Reason, gap_from
 from assay.ir.tensors import copy_of, facts_of
 
+_NO_LAUNCH = -1  # for a buffer that no kernel of its own writes
+
 
 def each_check(
     plan: KernelPlan,
@@ -118,7 +120,7 @@ class KernelsCheck:
                 return
             if claim is None:
                 gap = Gap(Reason.NOT_STRIDED, next(iter(check.fragment.labels()), "a kernel"))
-                missed.update(dict.fromkeys(check.launches, gap))
+                missed.update(dict.fromkeys(check.launches or [_NO_LAUNCH], gap))
                 return
             with self._record.timing("audit"):
                 batch.submit(claim, partial(self._settle, lowered, check, missed))
@@ -134,7 +136,7 @@ class KernelsCheck:
             except Exception as error:
                 fail(error)
         if self._only is None:
-            launches = (i for i in range(len(plan.launches)) if i not in plan.draws)
+            launches = sorted((set(range(len(plan.launches))) | missed.keys()) - plan.draws)
             self._record.obligations("kernels", failures[:1] or map(missed.get, launches))
         return result
 
@@ -151,7 +153,7 @@ class KernelsCheck:
         if assessment.is_wrong:
             assessment = self._recheck_reference(claim, assessment)
         if assessment.gap:
-            missed.update(dict.fromkeys(check.launches, assessment.gap))
+            missed.update(dict.fromkeys(check.launches or [_NO_LAUNCH], assessment.gap))
         if self._only is None:
             facts = [facts_of(x) for x in claim.evaluation.inputs[:3] if isinstance(x, torch.Tensor)]
             self._record.call("kernels", check.fragment.labels(), place, lowered.backward, facts, assessment)
