@@ -11,15 +11,19 @@ namespace {
 
 using RowsByOp = std::map<std::string, const Row*, std::less<>>;
 
+void add_entry(const Entry& entry, RowsByOp& rows) {
+  for (std::string_view rest = entry.ops; !rest.empty();) {
+    const std::string name(rest.substr(0, rest.find(' ')));
+    rest.remove_prefix(std::min(name.size() + 1, rest.size()));
+    if (!rows.emplace(name.find('.') == std::string::npos ? "aten." + name : name, &entry.row).second)
+      throw std::logic_error("two rows for " + name);
+  }
+}
+
 RowsByOp index_entries() {
   RowsByOp rows;
-  for (const Entry& entry : entries()) {
-    for (std::string_view rest = entry.ops; !rest.empty();) {
-      const std::string name(rest.substr(0, rest.find(' ')));
-      rest.remove_prefix(std::min(name.size() + 1, rest.size()));
-      if (!rows.emplace(name.find('.') == std::string::npos ? "aten." + name : name, &entry.row).second)
-        throw std::logic_error("two rows for " + name);
-    }
+  for (const std::span<const Entry> part : {entries(), product_entries()}) {
+    for (const Entry& entry : part) add_entry(entry, rows);
   }
   return rows;
 }

@@ -138,14 +138,7 @@ std::span<const Entry> entries() {
        {.kind = kMove, .keeps_whole = true, .second_opinion = "none"}},
       {"torchvision.nms torchvision.roi_pool torchvision._roi_pool_backward", {}},
 
-      // Products.
-      {"mm bmm addmm", {.kind = kProduct, .terms = kInnerOfPair, .second_opinion = "numpy"}},
-      {"baddbmm addbmm mv addmv dot _addmm_activation",
-       {.kind = kProduct, .terms = kInnerOfPair, .keeps_whole = true}},
-      {"_int_mm", {.kind = kProduct, .terms = kInnerOfFirst, .reference = "integer_product"}},
-      {"_scaled_mm", {.kind = kProduct, .terms = kInnerOfFirst}},
-      {"_grouped_mm",
-       {.kind = kProduct, .terms = kInnerOfFirst, .leaves_unset = true, .reference = "grouped_product"}},
+      // Convolutions.
       {"convolution",
        {.kind = kConvolution,
         .terms = kTaps,

@@ -14,5 +14,6 @@ struct Entry {
 };
 
 std::span<const Entry> entries();
+std::span<const Entry> product_entries();
 
 }  // namespace assay::semantics
