@@ -33,9 +33,9 @@ void bind_requests(nb::module_& module) {
   ASSAY_BIND_STRUCT(module, CaseKey, suite, model, dtype, mode, device);
   nb::class_<UpstreamRule>(module, "UpstreamRule").def_ro("cosine", &UpstreamRule::cosine);
   ASSAY_BIND_STRUCT(module, Settings, checks, seed, seeds, oracle, preloads, batch_size, weights, model_file,
-                    torchbench_dir, channels_last, eval_mode, train_mode, loss, loss_scale, iterations,
-                    optimizer, tf32, backend, inductor_options, compile_mode, dynamic, export_mode, freezing,
-                    cudagraphs, fullgraph, upstream_rule);
+                    torchbench_dir, size, quantize, channels_last, eval_mode, train_mode, loss, loss_scale,
+                    iterations, optimizer, tf32, backend, inductor_options, compile_mode, dynamic,
+                    export_mode, freezing, cudagraphs, fullgraph, upstream_rule);
   ASSAY_BIND_STRUCT(module, CaseRequest, key, settings, evidence_dir)
       .def_static("from_json", &from_json_text<CaseRequest>);
 }

@@ -10,12 +10,13 @@ from assay.models.caller import from_module
 from assay.models.recipe import Inputs, Request, Suite
 from assay.subject import Subject
 
-__all__ = ["from_module", "inputs", "is_known", "libraries", "load", "names"]
+__all__ = ["from_module", "inputs", "is_known", "libraries", "llm_problem", "load", "names"]
 
 _LIBRARIES = {
     "timm": ["timm"],
     "torchbench": ["torchvision", "timm"],
     "huggingface": ["transformers", "transformers.modeling_utils"],
+    "llm": ["assay.models.suites.llm", "transformers", "transformers.modeling_utils"],
 }
 
 
@@ -44,7 +45,14 @@ def is_known(suite: str, name: str, torchbench_dir: str = "") -> bool:
     """Whether `load` accepts the name. Builds nothing, and does not run a model file."""
     if suite == "file":
         return files.is_known(name)
+    if suite == "llm":
+        return not llm_problem(name)
     return name.lower() in {known.lower() for known in _suite(suite).names(torchbench_dir)}
+
+
+def llm_problem(name: str) -> str:
+    """Why `load` refuses llm:NAME, in one line. Empty if it does not."""
+    return str(importlib.import_module(f"{__name__}.suites.llm").problem_with(name))
 
 
 def libraries(suite: str) -> list[str]:

@@ -17,6 +17,7 @@ import torch
 
 from assay.adapter.numerics import seed_libraries
 from assay.errors import BadRequest
+from assay.models import quantization
 from assay.models.losses import mean_of_all
 from assay.models.placement import as_arguments, place_inputs, place_module
 from assay.models.recipe import Inputs, Request, unknown
@@ -118,6 +119,8 @@ def _instance(builder: Callable[..., Any], request: Request, seed: int, batch_si
         module.train(not request.eval_mode)
     module.zero_grad()
     place_module(module, request)
+    if request.quantize:
+        quantization.quantize(module, request)
     return Instance(module, *place_inputs(arguments, request))
 
 

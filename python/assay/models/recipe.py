@@ -12,6 +12,7 @@ import torch
 from assay._native import CaseRequest
 from assay.errors import BadRequest
 from assay.models.draws import Draws
+from assay.subject import Drive, call_once
 
 Inputs = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -39,11 +40,16 @@ class Request:
     weights: str = "pretrained"
     model_file: str = ""
     torchbench_dir: str = ""
+    size: str = ""
+    quantize: str = ""
     channels_last: bool = False
     eval_mode: bool = False
     train_mode: bool = False
     optimizer: str = ""
     loss: str = ""
+    export_mode: str = ""
+    compile_mode: str = ""
+    cudagraphs: bool = False
     preloads: Iterable[str] = ()
 
     @classmethod
@@ -82,6 +88,8 @@ class Recipe:
     trains_in_eval_mode: bool = False
     fixed_batch: bool = False
     own_weights: bool = False  # `build` gives the final weights
+    placed_weights: str = ""  # their kind, where `build` gives them on the device and in their dtypes
+    drive: Drive = call_once
     notes: tuple[str, ...] = ()
 
 

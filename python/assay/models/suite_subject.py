@@ -6,7 +6,7 @@ import torch
 
 from assay.errors import BadRequest
 from assay.ir.copying import Mover, map_tensors
-from assay.models import calibration, random_weights
+from assay.models import calibration, quantization, random_weights
 from assay.models.draws import Draws
 from assay.models.placement import named_tensors, place_inputs, place_module
 from assay.models.recipe import Inputs, Recipe, Request
@@ -18,7 +18,10 @@ _CALIBRATION_BATCH = 2
 def load(recipe: Recipe, request: Request) -> Subject:
     notes = list(recipe.notes)
     module, weights = _build(recipe, request, notes)
-    place_module(module, request)
+    if not recipe.placed_weights:
+        place_module(module, request)
+    if request.quantize:
+        notes.append(quantization.quantize(module, request))
     pristine = _Snapshot(module, parameters=request.trains_in_place)
     batch_size = recipe.batch_size if recipe.fixed_batch else request.batch_size or recipe.batch_size
     if request.batch_size not in (0, batch_size):
@@ -35,7 +38,7 @@ def load(recipe: Recipe, request: Request) -> Subject:
         module.train(train_state)
         return Instance(module, *map_tensors(Mover(always_copy=True), drawn(seed)))
 
-    return Subject(instance, recipe.loss, weights, batch_size, notes)
+    return Subject(instance, recipe.loss, weights, batch_size, notes, recipe.drive)
 
 
 def inputs(recipe: Recipe, request: Request, seed: int, batch_size: int) -> Inputs:
@@ -44,8 +47,8 @@ def inputs(recipe: Recipe, request: Request, seed: int, batch_size: int) -> Inpu
 
 
 def _build(recipe: Recipe, request: Request, notes: list[str]) -> tuple[torch.nn.Module, str]:
-    if recipe.own_weights:
-        return recipe.build(), ""
+    if recipe.own_weights or recipe.placed_weights:
+        return recipe.build(), recipe.placed_weights
     if recipe.pretrained and request.weights == "pretrained":
         try:
             return recipe.pretrained(), "pretrained"

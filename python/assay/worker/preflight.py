@@ -1,6 +1,7 @@
 """Checks what a run asks for and surveys the stack. The other end is src/app/run/preflight.cpp."""
 
 import ast
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from assay import models
 from assay.adapter.binaries import builder_packages
 from assay.adapter.toolchain import compiler_name
+from assay.models import quantization
 from assay.models.files import split_builder
 from assay.worker import devices, environment
 from assay.worker.sources import survey_files
@@ -17,6 +19,8 @@ _MEMORY_IF_UNKNOWN = 1 << 60
 
 
 def preflight(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any]:
+    if job["quantizes"]:
+        quantization.torchao()
     unknown_models = {
         label: _unknown_model(model)
         for label, model in job["models"].items()
@@ -32,6 +36,11 @@ def preflight(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str,
     on_phase("check")
     builders = builder_packages()
     reply["packages"] |= builders
+    reply["packages"] |= {
+        label: [model["name"]]
+        for label, model in job["models"].items()
+        if model["suite"] == "llm" and os.path.isabs(model["name"])  # a folder
+    }
     reply |= {
         "builders": [*builders, "libraries"],
         "model_files": model_files,
@@ -63,6 +72,8 @@ def _check_devices(names: list[str], reply: dict[str, Any]) -> None:
 
 def _unknown_model(model: dict[str, str]) -> dict[str, Any]:
     suite, name = model["suite"], model["name"]
+    if suite == "llm":
+        return {"message": models.llm_problem(name)}
     if suite != "file":
         hint = " (without --torchbench DIR)" if suite == "torchbench" and not model["torchbench_dir"] else ""
         return _unknown(f"{suite} model{hint}", name, models.names(suite, model["torchbench_dir"]))

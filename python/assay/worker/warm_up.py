@@ -97,7 +97,7 @@ def _import_and_prepare(wanted: dict[str, Any], will_fork: bool) -> None:
 
     for module in ("assay.worker.case", "assay.worker.preflight"):
         importlib.import_module(module)
-    for suite in wanted["suites"]:
+    for suite in sorted(wanted["suites"], reverse=True):  # llm configures transformers before it is imported
         for library in models.libraries(suite):
             with contextlib.suppress(Exception):  # a model that needs it says what is wrong
                 importlib.import_module(library)

@@ -24,6 +24,7 @@ constexpr const char* kRunExamples = R"(Examples:
   assay run timm:resnet18 torchbench:mobilenet_v2 --dtype float32,amp_bf16 --mode all --out RUN
   assay run my_model.py:build -d cuda --preload my_backend.py --backend my_backend
   assay run --suite timm -k resnet -x 152 --weights random --expect expected.csv --out RUN
+  assay run --suite llm --size small --dtype bfloat16 --quantize int8
   assay run --resume --out RUN
   assay run --failed-in RUN --out AGAIN
 

@@ -58,9 +58,10 @@ CLI::Validator at_least(double lowest) {
 
 void add_selection_flags(CLI::App& command, plan::Selection& selection) {
   command.add_option("MODEL", selection.models,
-                     "timm:NAME, torchbench:NAME, huggingface:NAME or FILE.py[:BUILDER]");
+                     "timm:NAME, torchbench:NAME, huggingface:NAME, llm:NAME or FILE.py[:BUILDER]");
   FlagGroup group(command, "Cases");
-  group.repeatable("--suite", "LIST", selection.suites, "timm, torchbench or huggingface: all of its models");
+  group.repeatable("--suite", "LIST", selection.suites,
+                   "timm, torchbench, huggingface or llm: all of its models");
   group.repeatable("--list", "FILE", selection.list_files, "The models in this file, one a line");
   group.repeatable("-k,--filter", "REGEX", selection.include, "Only models whose names match");
   group.repeatable("-x,--exclude", "REGEX", selection.exclude, "No models whose names match");
@@ -76,6 +77,8 @@ void add_scenario_flags(CLI::App& command, RunFlags& flags) {
   FlagGroup step(command, "The model and its step");
   step.value("--batch-size", "N", settings.batch_size, "Default: the suite's own")->check(at_least(1));
   step.value("--weights", "KIND", settings.weights, "pretrained (default) or random");
+  step.value("--size", "SIZE", settings.size, "Of an LLM: small, wide (real widths, few layers) or full");
+  step.value("--quantize", "RECIPE", settings.quantize, "With torchao: int8, int8wo, int4, fp8 or fp8wo");
   step.value("--torchbench,--torchbench-dir", "DIR", settings.torchbench_dir,
              "A TorchBench checkout, for the models that need one");
   step.value("--optimizer", "NAME", settings.optimizer, "sgd or adam: training also takes a step with it");
@@ -168,6 +171,8 @@ void check_settings(Settings& settings) {
   };
   settings.weights = plan::checked_name("kind of weights", settings.weights, {"pretrained", "random"});
   settings.oracle = plan::checked_name("oracle", settings.oracle, {"auto", "cpu"});
+  check_choice("size", settings.size, {"small", "wide", "full"});
+  check_choice("recipe for --quantize", settings.quantize, {"int8", "int8wo", "int4", "fp8", "fp8wo"});
   check_choice("optimizer", settings.optimizer, {"sgd", "adam"});
   check_choice("choice for --dynamic", settings.dynamic, {"batch", "all"});
   check_choice("choice for --export", settings.export_mode, {"export", "aot_inductor"});

@@ -84,6 +84,7 @@ std::vector<std::string> scenario_values(ColumnRole role, const std::string& tex
   if (says_nothing(text)) return {""};
   if (says_every(text)) return {kEvery};
   if (role == ColumnRole::kSuite && lowercase(text) == "file") return {"file"};
+  if (role == ColumnRole::kSuite && !any_suite_named(text).empty()) return {any_suite_named(text)};
   Mentions mentions = mentions_in(text);
   if (role == ColumnRole::kSuite) return std::move(mentions.suites);
   return std::move(role == ColumnRole::kDtype ? mentions.dtypes : mentions.modes);
@@ -114,7 +115,7 @@ std::vector<std::string> models_in_cell(const std::string& text) {
 void split_suite_from_model(CaseKey& key) {
   const std::size_t colon = key.model.find(':');
   if (colon == std::string::npos) return;
-  if (std::string suite = suite_named(key.model.substr(0, colon)); !suite.empty()) {
+  if (std::string suite = any_suite_named(key.model.substr(0, colon)); !suite.empty()) {
     key.suite = std::move(suite);
     key.model.erase(0, colon + 1);
   }

@@ -105,6 +105,11 @@ std::string suite_named(std::string_view word) { return name_in(&Mentions::suite
 std::string dtype_named(std::string_view word) { return name_in(&Mentions::dtypes, word); }
 std::string mode_named(std::string_view word) { return name_in(&Mentions::modes, word); }
 
+std::string any_suite_named(std::string_view word) {
+  const std::string name = lowercase(word);
+  return std::ranges::count(kOwnSuites, name) > 0 ? name : suite_named(word);
+}
+
 std::string with_whole_amp_names(std::string_view text) {
   const auto apart = [](const std::string& pattern) {
     return RE2("(^|[^a-z0-9])" + pattern + "($|[^a-z0-9])", RE2::Latin1);

@@ -16,11 +16,14 @@ inline constexpr const char* kUnknown = "unknown";
 inline constexpr const char* kDefaultAmp = "amp";
 
 inline const std::vector<std::string> kSuites{"timm", "torchbench", "huggingface"};
+// The suites that upstream lacks. Their names are ordinary words, which mean nothing in prose or in a path.
+inline const std::vector<std::string> kOwnSuites{"llm"};
 // The devices that are recognised in other people's text, as alternatives for a regular expression.
 inline constexpr const char* kDeviceWords = "cpu|cuda|xpu|mps|hpu|npu|mtia|xla|mlu|musa";
 
 // Each gives Assay's name for a word in any letter case, or an empty string.
 std::string suite_named(std::string_view word);
+std::string any_suite_named(std::string_view word);  // where only a suite can stand
 std::string dtype_named(std::string_view word);
 std::string mode_named(std::string_view word);
 

@@ -110,6 +110,17 @@ std::string absolute_model_file(const std::string& typed) {
   return existing_python_file("model", file) + builder;
 }
 
+std::string absolute_model_folder(const std::string& name) {
+  const fs::path path(name);
+  const bool is_path = name.starts_with('.') || path.is_absolute();
+  if (!is_path && !path.has_parent_path()) return "";
+  if (std::error_code unreadable; fs::is_directory(path, unreadable)) {
+    return fs::absolute(path).lexically_normal().string();
+  }
+  if (is_path) throw UserError(fmt::format("no such model folder: {}", name));
+  return "";
+}
+
 std::string checked_preload(const std::string& typed) {
   const bool is_file = typed.ends_with(".py") || fs::path(typed).has_parent_path();
   return is_file ? existing_python_file("preload", typed) : typed;

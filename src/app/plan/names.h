@@ -22,6 +22,10 @@ CaseKey parse_model(const std::string& typed);
 // "FILE.py[:BUILDER]" with the file, which must exist, made absolute.
 std::string absolute_model_file(const std::string& typed);
 
+// The folder that the NAME of llm:NAME means, or empty for a model type or hub id. A bare word is never a
+// folder, so that a suite means the same in every working directory. Throws UserError for a missing one.
+std::string absolute_model_folder(const std::string& name);
+
 // A file made absolute, or a module's name as it is.
 std::string checked_preload(const std::string& typed);
 

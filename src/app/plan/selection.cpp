@@ -27,7 +27,7 @@ bool is_among(const std::string& name, const Names& names) {
 
 // Likelier than a model of that name is the rest of a list.
 void check_bare_name(const std::string& typed) {
-  if (!(suite_named(typed) + dtype_named(typed) + mode_named(typed)).empty() ||
+  if (!(any_suite_named(typed) + dtype_named(typed) + mode_named(typed)).empty() ||
       is_among(typed, Settings().checks)) {
     throw UserError(fmt::format(
         "'{}' is not a model; a flag's values go together with commas, as in --dtype float32,bfloat16",
@@ -81,7 +81,7 @@ class Planner {
     if (model.suite.empty()) model.suite = only_suite().empty() ? suite_of_list : only_suite();
     if (model.suite.empty() && selection_.failed_in.empty()) {
       throw UserError(
-          fmt::format("{0}'{1}' names no suite: write timm:{1}, torchbench:{1}, huggingface:{1} or "
+          fmt::format("{0}'{1}' names no suite: write timm:{1}, torchbench:{1}, huggingface:{1}, llm:{1} or "
                       "FILE.py[:BUILDER], or give one --suite",
                       place, typed));
     }
@@ -106,7 +106,11 @@ class Planner {
   void add(const CaseKey& key) {
     if (!filter_.admits(key.model) || !keys_.insert(key).second) return;
     Settings settings = settings_;
+    if (!settings.quantize.empty() && key.mode == "training") {
+      plan_.skipped[key] = "The recipes of --quantize are for inference.";
+    }
     if (key.suite == "file") settings.model_file = absolute_model_file(key.model);
+    if (key.suite == "llm") settings.model_file = absolute_model_folder(key.model);
     config_.apply(key, settings);
     if (const auto list = config_.skipped_by(key, settings); !list.empty()) {
       plan_.skipped[key] = fmt::format("The suite configuration lists it under {}.", list);

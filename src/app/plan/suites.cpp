@@ -28,8 +28,10 @@ std::vector<std::shared_ptr<const RE2>> compile_name_patterns(const std::vector<
 }  // namespace
 
 std::string checked_suite(const std::string& typed) {
-  if (auto suite = suite_named(typed); !suite.empty()) return suite;
-  throw UserError(text::unknown_name("suite", typed, kSuites));
+  if (auto suite = any_suite_named(typed); !suite.empty()) return suite;
+  auto suites = kSuites;
+  suites.insert(suites.end(), kOwnSuites.begin(), kOwnSuites.end());
+  throw UserError(text::unknown_name("suite", typed, suites));
 }
 
 std::vector<std::string> built_in_models(const std::string& suite) {
@@ -42,8 +44,12 @@ std::vector<std::string> built_in_models(const std::string& suite) {
   static const std::string kHuggingFace{
 #include "resources/huggingface_suite.txt.inc"
   };
+  static const std::string kLlm{
+#include "resources/llm_suite.txt.inc"
+  };
   const auto names = split_on(suite == "timm"         ? kTimm
                               : suite == "torchbench" ? kTorchBench
+                              : suite == "llm"        ? kLlm
                                                       : kHuggingFace,
                               "\n");
   return {names.begin(), names.end()};

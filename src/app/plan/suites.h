@@ -14,7 +14,7 @@ namespace assay::plan {
 // Assay's name for a suite as typed. Throws UserError.
 std::string checked_suite(const std::string& typed);
 
-// The names that Intel's nightly runs use.
+// For upstream's suites, the names that Intel's nightly runs use.
 std::vector<std::string> built_in_models(const std::string& suite);
 
 // -k and -x: regular expressions that match anywhere in a name, in any letter case.

@@ -26,6 +26,8 @@ class RunCommandLine {
     const Settings usual;
     option("--backend", settings.backend, usual.backend);
     option("--weights", settings.weights, usual.weights);
+    option("--size", settings.size, usual.size);
+    option("--quantize", settings.quantize, usual.quantize);
     option("--batch-size", settings.batch_size, usual.batch_size);
     if (settings.checks != usual.checks)
       option("--checks", fmt::format("{}", fmt::join(settings.checks, ",")), "");

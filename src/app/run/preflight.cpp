@@ -27,24 +27,28 @@ constexpr int kBootstrapRefusal = 2;
 Json preflight_job(const std::vector<CaseRequest>& cases) {
   std::set<std::string> devices;
   std::set<std::string> backends;
+  bool quantizes = false;
   Json models = Json::object();
   for (const auto& [key, settings, evidence_dir] : cases) {
     devices.insert(key.device);
     backends.insert(settings.backend);
+    quantizes = quantizes || !settings.quantize.empty();
     if (key.suite.empty()) continue;
     models[model_label(key)] = {{"suite", key.suite},
-                                {"name", key.suite == "file" ? settings.model_file : key.model},
+                                {"name", settings.model_file.empty() ? key.model : settings.model_file},
                                 {"torchbench_dir", settings.torchbench_dir}};
   }
   return {{"job", "preflight"},
           {"devices", devices},
           {"backends", backends},
           {"models", models},
+          {"quantizes", quantizes},
           {"preloads", cases.empty() ? std::vector<std::string>() : cases.front().settings.preloads},
           {"import_preloads", true}};
 }
 
 std::string unknown_message(const Json& unknown) {
+  if (unknown.contains("message")) return unknown.at("message");
   return text::unknown_name(unknown.at("kind").get<std::string>(), unknown.at("typed").get<std::string>(),
                             unknown.at("valid"));
 }

@@ -26,13 +26,16 @@ constexpr std::int64_t kDeviceContextBytes = kGibibyte;
 
 std::string timing_key(const CaseRequest& request) {
   const Settings& settings = request.settings;
-  return text::digest(fmt::format("{} {} {} {} {}", case_label(request.key), settings.batch_size,
-                                  settings.backend, settings.optimizer, fmt::join(settings.checks, ",")));
+  return text::digest(fmt::format("{} {} {} {} {} {} {}", case_label(request.key), settings.batch_size,
+                                  settings.size, settings.quantize, settings.backend, settings.optimizer,
+                                  fmt::join(settings.checks, ",")));
 }
 
-Demand guessed_demand(const CaseKey& key) {
-  const std::int64_t tensors =
-      (key.mode == "training" ? 3 : 1) * (key.suite == "huggingface" ? 4 : 1) * kGibibyte;
+Demand guessed_demand(const CaseRequest& request) {
+  const CaseKey& key = request.key;
+  const bool is_large =
+      key.suite == "huggingface" || (key.suite == "llm" && request.settings.size != "small");
+  const std::int64_t tensors = (key.mode == "training" ? 3 : 1) * (is_large ? 4 : 1) * kGibibyte;
   const bool on_host = key.device == "cpu";
   return {.cost = kUnmeasuredCost * plan::expected_cost(key),
           .host_bytes = kGibibyte + (on_host ? tensors : kGibibyte),
@@ -51,7 +54,7 @@ Timings::Timings(std::filesystem::path file) : file_(std::move(file)) {
 
 Demand Timings::demand(const CaseRequest& request) const {
   const auto found = measured_.find(timing_key(request));
-  Demand demand = found == measured_.end() ? guessed_demand(request.key) : found->second;
+  Demand demand = found == measured_.end() ? guessed_demand(request) : found->second;
   demand.device = request.key.device;
   return demand;
 }
@@ -60,10 +63,9 @@ void Timings::record(const CaseRequest& request, const CaseResult& result) {
   if (result.status != status::kPass && result.status != status::kFailAccuracy) return;
   measured_[timing_key(request)] = {
       .cost = result.seconds,
-      .host_bytes =
-          result.peak_host_bytes > 0 ? result.peak_host_bytes : guessed_demand(request.key).host_bytes,
+      .host_bytes = result.peak_host_bytes > 0 ? result.peak_host_bytes : guessed_demand(request).host_bytes,
       .device_bytes = result.peak_device_bytes > 0 ? result.peak_device_bytes + kDeviceContextBytes
-                                                   : guessed_demand(request.key).device_bytes};
+                                                   : guessed_demand(request).device_bytes};
 }
 
 void Timings::save() const {

@@ -13,7 +13,7 @@ inline constexpr const char* kDtypeAsBuilt = "as_built";
 
 // One cell of the matrix.
 struct CaseKey {
-  std::string suite;   // timm, torchbench, huggingface or file
+  std::string suite;   // timm, torchbench, huggingface, llm or file
   std::string model;   // for a file model, the argument as typed
   std::string dtype;   // float32, float16, bfloat16, amp_bf16, amp_fp16 or kDtypeAsBuilt
   std::string mode;    // inference or training
@@ -43,8 +43,10 @@ struct Settings {
   // The model.
   int batch_size = 0;                  // 0: the suite's own
   std::string weights = "pretrained";  // or random
-  std::string model_file;              // a file model's FILE.py[:BUILDER], made absolute
+  std::string model_file;              // a file model's FILE.py[:BUILDER], or an LLM's folder, made absolute
   std::string torchbench_dir;
+  std::string size;      // of an LLM: small, wide or full; empty: full for a checkpoint, else wide
+  std::string quantize;  // empty, or a torchao recipe such as int8
   bool channels_last = false;
   bool eval_mode = false;   // keep the module in eval mode while training
   bool train_mode = false;  // train mode for a suite that trains in eval mode

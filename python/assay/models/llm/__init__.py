@@ -1,0 +1,1 @@
+"""Causal language models of the transformers library: their configs, sizes, weights and steps."""
