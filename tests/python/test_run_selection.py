@@ -84,6 +84,34 @@ def test_flags_reach_the_worker(fake):
     assert case["environment"]["MY_FLAG"] == "a=b"
 
 
+def test_size_and_recipe_are_part_of_a_run(fake):
+    flags = ("llm:fail", "--mode", "all", "--size", "small", "--out", "run")
+    fake(*flags, "--quantize", "int4", code=1)
+    (case,) = fake.started()  # the recipes are for inference
+    assert (case["settings"]["size"], case["settings"]["quantize"]) == ("small", "int4")
+    assert "--size small --quantize int4" in fake.assay("explain", "run", "llm:fail").stdout
+    assert "quantize" in fake.refuses(*flags, "--quantize", "int8", "--resume")
+
+
+def test_only_a_path_names_an_llms_folder(fake):
+    (fake.folder / "gpt2").mkdir()
+    fake("llm:gpt2", "llm:./gpt2", "llm:org/name")
+    folders = {case["key"]["model"]: case["settings"]["model_file"] for case in fake.started()}
+    assert folders == {"gpt2": "", "./gpt2": str(fake.folder / "gpt2"), "org/name": ""}
+
+
+@pytest.mark.parametrize("table", ["suite,name,accuracy\nllm,fail,", "name,accuracy\nllm:fail,"])
+def test_expectations_can_name_the_llm_suite(fake, table):
+    (fake.folder / "expected.csv").write_text(table + "fail_accuracy\n")
+    fake("llm:fail", "--expect", "expected.csv", code=0)
+    fake("timm:fail", "--expect", "expected.csv", code=1)
+
+
+def test_the_llm_suite_is_narrowed_like_any_other(fake):
+    fake("--suite", "llm", "-k", "mamba")
+    assert sorted(fake.started_models()) == ["mamba", "mamba2"]
+
+
 def test_the_number_of_math_threads_does_not_follow_jobs(fake):
     fake(*timm("a", "b"), "-j1")
     fake(*timm("a", "b"), "-j16")
@@ -109,6 +137,10 @@ def test_cases_spread_over_the_chosen_devices_among_those_granted(fake):
         ("tim:a", "did you mean 'timm'"),
         ("resnet18", "timm:resnet18"),
         ("timm:unknown", "did you mean 'known'"),
+        ("llm:./missing", "no such model folder"),
+        ("llm:a --size smal", "did you mean 'small'"),
+        ("llm:a --quantize int3", "valid: int8, int8wo, int4, fp8, fp8wo"),
+        ("llm:a --quantize int8 --mode training", "for inference"),
         ("missing.py", "no such model file"),
         ("timm:a --preload missing.py", "no such preload file"),
         ("timm:a --preload no_such_module", "No module named"),

@@ -1,6 +1,7 @@
 """--quantize: torchao's recipes, applied to the linear layers of a placed model."""
 
 import importlib
+import importlib.util
 from typing import Any
 
 import torch
@@ -12,13 +13,11 @@ _INT4_GROUP = 32  # the smallest that the kernels take, which fits the most laye
 
 
 def torchao() -> Any:
+    if importlib.util.find_spec("torchao") is None:
+        raise BadRequest("--quantize needs torchao, which is not installed: pip install torchao")
     try:
         return importlib.import_module("torchao.quantization")
     except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == "torchao":
-            raise BadRequest(
-                "--quantize needs torchao, which is not installed: pip install torchao"
-            ) from error
         why = describe(error).splitlines()[0]
         raise BadRequest(f"--quantize needs a torchao that suits this PyTorch: {why}") from error
 
