@@ -28,6 +28,14 @@ class Calling(torch.nn.Module):
         self.forward = function
 
 
+# What a step does with the module's forward, which comes as written or compiled. It returns the output.
+Drive = Callable[[Callable[..., Any], Instance], Any]
+
+
+def call_once(forward: Callable[..., Any], instance: Instance) -> Any:
+    return forward(*instance.args, **instance.kwargs)
+
+
 @dataclass
 class Subject:
     # Called before every execution, with the seed. Equal seeds give equal values, whatever earlier
@@ -38,3 +46,4 @@ class Subject:
     weights: str = ""
     batch_size: int = 0
     notes: list[str] = field(default_factory=list)
+    drive: Drive = call_once

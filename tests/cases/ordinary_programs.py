@@ -51,7 +51,8 @@ finfo_mask = mk(
     lambda s, x: s.a(x).masked_fill(x > 0, torch.finfo(x.dtype).min).softmax(-1), dt=torch.float16
 )
 nearest = mk(lambda s, x: F.interpolate(s.a(x), size=(23, 24)), (2, 3, 14, 16))
-lstm = mk(lambda s, x: s.r(s.a(x))[0], (5, 3, 16), r=lambda: nn.LSTM(16, 16))
+recur = torch.compiler.disable(lambda s, h: s.r(h)[0])  # Dynamo compiles no function that holds an LSTM
+lstm = mk(lambda s, x: s.b(recur(s, s.a(x))), (5, 3, 16), r=lambda: nn.LSTM(16, 16))
 encoder = mk(
     lambda s, x: s.t(x), (4, 8, 16), t=lambda: nn.TransformerEncoderLayer(16, 2, 32, 0.1, batch_first=True)
 )

@@ -1,9 +1,12 @@
 """Faults that last for one `with` block, and small programs to plant them in."""
 
+import itertools
+import operator
 from contextlib import contextmanager
 
 import torch
 from torch import nn
+from torch._inductor import config
 
 
 class Program(nn.Module):
@@ -36,3 +39,35 @@ def spoiled(op, spoil, dtypes=(torch.float32, torch.bfloat16)):
 
 def wrong_findings(verdict):
     return [(f.side, f.stage, f.ops[0]) for f in verdict.findings if f.grade == "wrong"]
+
+
+def gaps(verdict):
+    assert verdict.status == "inconclusive", verdict.explanation
+    return {(item.reason, item.what) for item in verdict.unchecked}
+
+
+_backends = itertools.count()
+
+
+def backend_that(edit):
+    """The name of a backend that runs each of Dynamo's graphs once `edit` has seen its nodes."""
+
+    def backend(module, _):
+        for node in list(module.graph.nodes):
+            edit(node)
+        module.recompile()
+        return module
+
+    name = f"edited_{next(_backends)}"
+    torch._dynamo.register_backend(backend, name)
+    return name
+
+
+def quadruple_halves(node):
+    """Turns `x * 0.5` into `x * 2`, in a graph of any stage."""
+    if node.target in (operator.mul, torch.ops.aten.mul.Tensor) and node.args[1] == 0.5:
+        node.args = (node.args[0], 2.0)
+
+
+def in_a_pass(edit):
+    return config.patch(post_grad_custom_pre_pass=lambda graph: [*map(edit, list(graph.nodes))])

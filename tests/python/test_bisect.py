@@ -188,15 +188,15 @@ else:
 
 
 def test_tests_with_the_reproducer_where_there_is_one(assay, repo, words, tmp_path, fake_python):
-    listing = {
-        "parameters": [],
-        "statements": ["y0 = f()"],
-        "returned": "[y0]",
-        "device": "cpu",
-        "autocast": "",
+    listing = {"statements": ["y0 = f()"], "program": [], "step": [], "device": "cpu", "calls_model": False}
+    draft = {
+        "listing": listing,
+        "inputs": [],
+        "result": 0,
+        "dtype": "torch.float32",
+        "gate": None,
+        "calls": 1,
     }
-    listing |= dict.fromkeys(["differentiates", "draws", "calls_model"], False)
-    draft = {"listing": listing, "inputs": [], "result": 0, "dtype": "torch.float32", "gate": {}, "calls": 1}
     draft |= {"set_up": [], "compile_arguments": [], "builder": {}}
     python = tmp_path / "python"
     python.write_text(PYTHON_WITH_REPRODUCER.format(python=sys.executable, draft=draft, fake=fake_python))

@@ -76,9 +76,9 @@ if sys.argv[1].endswith("repro.py"):
     sys.exit("wrong: as ever")
 draft = pathlib.Path(json.load(sys.stdin)["folder"], "draft-000001")
 draft.mkdir()
-listing = {"parameters": [], "statements": ["y0 = torch.ones(1)"], "returned": "[y0]", "device": "cpu"}
-listing |= {"autocast": "", "differentiates": False, "draws": False, "calls_model": False}
-fields = {"listing": listing, "result": 0, "dtype": "torch.float32", "gate": {}, "calls": 1, "builder": {}}
+lines = ["y0 = torch.ones(1)"]
+listing = {"statements": lines, "program": lines, "step": [], "device": "cpu", "calls_model": False}
+fields = {"listing": listing, "result": 0, "dtype": "torch.float32", "gate": None, "calls": 1, "builder": {}}
 fields |= dict.fromkeys(["inputs", "set_up", "compile_arguments", "preloads"], [])
 (draft / "draft.json").write_text(json.dumps(fields))
 (draft / "inputs.safetensors").touch()

@@ -135,7 +135,7 @@ class Step:
 
     def _forward_and_backward(self, forward: Callable[..., Any], instance: Instance) -> Leaves:
         with self.autocast():
-            output = forward(*instance.args, **instance.kwargs)
+            output = self.subject.drive(forward, instance)
             if self.is_training and self.loss_scale is not None:
                 loss = self.subject.loss(output) * self.loss_scale
             else:

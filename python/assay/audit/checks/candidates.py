@@ -25,7 +25,7 @@ def candidates_for(
         if node.can_be_at_fault:
             by_label[node.label].append(node)
     if pair and not pair.misfit() and _native.is_worth_fitting(len(by_label), earlier):
-        fits = {label: _fit(oracle, claim, pair, label) for label in by_label}
+        fits = {label: _fit(oracle, claim, pair, nodes) for label, nodes in by_label.items()}
     else:
         fits = dict.fromkeys(by_label, _native.NOT_FITTED)
     return {
@@ -34,18 +34,20 @@ def candidates_for(
     }
 
 
-def _fit(oracle: Oracle, claim: Claim, pair: Pair, label: str) -> float:
+def _fit(oracle: Oracle, claim: Claim, pair: Pair, nodes: list[Node]) -> float:
     """How much of the error a small gain on one op would explain."""
+    ids = {node.id for node in nodes}
 
     def amplify(node: Node, result: Any) -> Any:
-        if node.label != label or node.op.row.in_place:
+        if node.id not in ids or node.op.row.in_place:
             return result
         return with_tensors(result, lambda x: x * _native.TRIAL_GAIN if x.is_floating_point() else x)
 
+    if any(node.overwritten for node in nodes):
+        return 1  # a write from inside a subgraph has no gain, and is easily lost
     observed, exact = pair.tensors
     if not exact.is_floating_point():
         # No gain explains a wrong index or mask, so the op that turns values into one is suspected.
-        nodes = [node for node in claim.evaluation.fragment.nodes if node.label == label]
         return any(dtype and not dtype.is_floating_point for node in nodes for dtype in node.dtypes) * 1.0
     try:
         effect: torch.Tensor = claim.evaluation.run(Runner(oracle), amplify)[claim.blamed] - exact

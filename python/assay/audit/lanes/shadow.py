@@ -78,6 +78,7 @@ class Shadow(Tracking):
         self.tracer = tracer
         self.cuts = CutList()
         self.given: dict[Key, Value] = {}  # to the cuts
+        self._writers: dict[int, int] = {}  # of the copies that a cut is about to be given
         self.shapes_vary = False
 
     def read(self, tensor: torch.Tensor) -> Value:
@@ -112,7 +113,10 @@ class Shadow(Tracking):
         return view_like(lane, tensor)
 
     def _copy_of_lane(self, tensor: torch.Tensor) -> torch.Tensor:
-        return self._lane_of(tensor).clone()
+        copy = self._lane_of(tensor).clone()
+        if self.tracer and (shade := self._shades.get(tensor.untyped_storage())):
+            self._writers[id(copy)] = shade.writer
+        return copy
 
     def _shades_of(self, tensors: list[torch.Tensor]) -> list[Shade | None]:
         return [self._shades.get(tensor.untyped_storage()) for tensor in tensors]
@@ -197,7 +201,7 @@ class Shadow(Tracking):
             return (cut, frozenset([Doubt(cut.gap)])) if cut.gap else (None, _NO_DOUBTS)
         number, partner = found
         for key, value, dtype in zip(cut.keys(number), cut.given, cut.given_dtypes, strict=True):
-            self.given[key] = Value(value, dtype, doubts)
+            self.given[key] = Value(value, dtype, doubts, writer=self._writers.pop(id(value), -1))
         is_unseen = self.pairing and cut.gap and not partner.is_compiled
         return partner, frozenset([Doubt(cut.gap, only_for_real=True)] if is_unseen and cut.gap else ())
 

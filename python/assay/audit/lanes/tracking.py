@@ -1,8 +1,10 @@
 """A watcher that notices when something other than the ops it sees has computed a value."""
 
+import traceback
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -37,9 +39,19 @@ def _unset_bits(tensor: torch.Tensor) -> tuple[torch.Tensor, int]:
     return bits, 1 if tensor.dtype == torch.bool else 255 if bits.dtype == torch.uint8 else -1
 
 
-def _is_list_of_sizes(tensor: torch.Tensor) -> bool:
+def _python_stack() -> list[tuple[CodeType, int]]:
+    """Equal for all the ops that one call of a C++ function makes."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return [(f.f_code, f.f_lasti) for f in frames if not f.f_globals.get("__name__", "").startswith("assay.")]
+
+
+def _is_list_of_sizes(tensor: torch.Tensor, allocated_at: object) -> bool:
     """PyTorch's own C++ makes a tensor of such a list by writing to fresh memory."""
-    return tensor.is_cpu and tensor.dim() < 2 and tensor.dtype in (torch.int32, torch.int64)
+    if not tensor.is_cpu or tensor.dim() > 1:
+        return False
+    if tensor.is_floating_point():
+        return allocated_at == _python_stack() and not tensor.frac().any()
+    return tensor.dtype in (torch.int32, torch.int64)
 
 
 @dataclass
@@ -64,7 +76,7 @@ class Tracking(Watcher):
         self.executor = executor or Executor()
         self.leaves_unset = False  # whether memory that was never written may have reached a result
         self.forward_ops = 0
-        self._unwritten: WeakSet[torch.UntypedStorage] = WeakSet()
+        self._unwritten: WeakKeyDictionary[torch.UntypedStorage, object] = WeakKeyDictionary()
         self._custom_calls: list[_CustomCall] = []
 
     def follow(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
@@ -87,7 +99,8 @@ class Tracking(Watcher):
             outer.note(outputs)
         if not call.is_opaque:
             return result, None
-        self._unwritten -= {tensor.untyped_storage() for tensor in outputs}
+        for tensor in outputs:
+            self._unwritten.pop(tensor.untyped_storage(), None)
         gap = Gap(Reason.OPAQUE, op.label)
         self.executor.miss(gap)
         return result, gap
@@ -117,7 +130,7 @@ class Tracking(Watcher):
         if op.is_allocator and has_plain_storage(result) and result.numel():
             bits, mark = _unset_bits(result)
             bits.fill_(mark)
-            self._unwritten.add(result.untyped_storage())
+            self._unwritten[result.untyped_storage()] = result.is_cpu and result.dim() < 2 and _python_stack()
         for custom in self._custom_calls[-1:]:
             custom.note(plain_tensors((result, op.written(args, kwargs))))
         return result
@@ -125,7 +138,7 @@ class Tracking(Watcher):
     def _before_touching(self, op: Op, args: Args, kwargs: Kwargs) -> None:
         for tensor in filter(self.is_unwritten, plain_tensors(op.written(args, kwargs))):
             self.leaves_unset |= tensor.nbytes < tensor.untyped_storage().nbytes() or op.takes_indices
-            self._unwritten.discard(tensor.untyped_storage())
+            del self._unwritten[tensor.untyped_storage()]
         takes_shape = op.row.reads_only_shape or op.role is Role.DRAWS
         self.before_reading_all((args[takes_shape:], kwargs))
 
@@ -136,14 +149,16 @@ class Tracking(Watcher):
     def before_reading(self, tensor: torch.Tensor) -> None:
         if not self.is_unwritten(tensor):
             return
-        self._unwritten.discard(tensor.untyped_storage())
+        allocated_at = self._unwritten.pop(tensor.untyped_storage())
         bits, mark = _unset_bits(tensor)
         if (bits == mark).all():
             self.leaves_unset = True
-        elif not (self._custom_calls or _is_list_of_sizes(tensor)):  # a custom op's checksums show it
+        elif not (
+            self._custom_calls or _is_list_of_sizes(tensor, allocated_at)
+        ):  # a custom op's checksums show it
             self.on_foreign_write(tensor, Gap(Reason.OPAQUE, "a kernel that is not a PyTorch op"))
 
     def before_numpy(self, tensor: torch.Tensor) -> None:
-        self._unwritten.discard(tensor.untyped_storage())  # Python may fill it, as it would a list
+        self._unwritten.pop(tensor.untyped_storage(), None)  # Python may fill it, as it would a list
         for custom in self._custom_calls[-1:]:
             custom.is_opaque = True
