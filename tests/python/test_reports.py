@@ -174,7 +174,8 @@ def test_explain_shows_the_kernel_the_graph_and_the_compilers_notes(assay, run):
     text = assay("explain", run, CRASH).stdout
     assert "in forward" in text
     assert "\x1b" not in text
-    assert assay("explain", run).stdout.count("the difference is rounding") == 1
+    text = assay("explain", run).stdout  # of which the one case that upstream fails has an unchecked op
+    assert "did not judge enough of it" in text and "is rounding" not in text
 
 
 def test_explain_reads_nothing_outside_the_run(assay, run, tmp_path):

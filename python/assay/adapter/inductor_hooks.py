@@ -157,6 +157,7 @@ class InductorHooks(HookSet):
             self._joints[lowering.graph_id] = self._joint
         lowered.history, lowered.joint = history, self._joints.get(lowering.graph_id)
         lowered.final = history.changes[-1][1].fragment
-        self._tell(lambda writer: setattr(lowered, "plan", writer.plan()), lowering)
+        if not self.trouble:  # or the writer has missed something
+            self._tell(lambda writer: setattr(lowered, "plan", writer.plan()), lowering)
         lowered.why_no_plan = self._writer_gap
         self._writer = self._post_grad = self._lowering = None

@@ -155,7 +155,7 @@ class ProbeWriter:
     def _launch_for(self, node: Any, generated: list[str], latest: int) -> int:
         if isinstance(node, NopKernelSchedulerNode) or isinstance(node.node, ir.MultiOutput):
             return -1
-        if node.is_extern() and node.node.get_subgraphs():
+        if node.is_extern() and any(isinstance(part, ir.Subgraph) for part in vars(node.node).values()):
             self._launches.append(Launch(type(node.node).__name__, is_library=False))
         elif node.is_extern() and not generated:
             name = getattr(node.node, "python_kernel_name", None)

@@ -75,7 +75,9 @@ class StepAudit:
                 return
             if observed:
                 exact, executions = self._with_cuts_of(exact, *observed, executions)
-                eager = {} if exact.script and exact.script.changes_values else eager
+                if exact.script and exact.script.changes_values:
+                    record.count({"other_outcomes": 1})
+                    eager = {}
             rewrites = RewritesCheck(self._oracle, record, self.step, compiler, exact)
             if "rewrites" in self._checks:
                 rewrites.check()
