@@ -31,6 +31,7 @@ class Oracle:
         self.distrusted: set[tuple[Op, bool]] = set()
         self.opaque: dict[str, Gap] = {}  # by label: ops that turned out to have no reference
         self.seconded: set[Any] = set()  # the signatures of calls that have had a second opinion
+        self.sampled: set[Any] = set()  # the kinds of random call whose distribution has been tested
         self.imprecise: set[Any] = set()  # the kinds of claim that a weaker arithmetic has explained
 
     def home(self, tensor: torch.Tensor) -> torch.Tensor:

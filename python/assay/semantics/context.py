@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from assay._native import Lane
 from assay.ir.fragment import Node
 from assay.ir.gap import CannotJudge, Reason
 
@@ -28,6 +29,8 @@ class Context(NamedTuple):
     taken: Taken | None
     tie_seed: int  # 0 in the exact lane
     with_autograd: Callable[[], AbstractContextManager[Any]]
+    lane: Lane
+    operand_dtypes: Sequence[torch.dtype]  # of its tensor arguments, in order
 
     def own_kernel(self, named: Named) -> Any:
         return self.node.op.target(**named)

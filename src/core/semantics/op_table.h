@@ -31,6 +31,14 @@ enum class Terms {
   kElementsOfFirst,
 };
 
+// What a product multiplies, which decides the weaker arithmetic that its kernels may use.
+enum class Factors {
+  kPlain,
+  kScaledFloats,    // fp8 or fp4, which tensor cores add up in a short accumulator
+  kIntegerWeights,  // which a kernel may dequantise to the dtype of the other factor
+  kIntegers,        // on both sides, so that their sums are exact
+};
+
 enum class Role {
   kComputes,
   kView,        // gives a view or does bookkeeping, although its schema does not say so
@@ -47,6 +55,7 @@ struct Row {
   // How it rounds.
   Kind kind = Kind::kSum;
   Terms terms = Terms::kReduced;
+  Factors factors = Factors::kPlain;
   bool cancels = false;        // its formula cancels against a value near one, so its accuracy is absolute
   bool scatters = false;       // it adds into its result in memory, and so rounds each partial sum
   bool normalises = false;     // its sums have no long runs of one sign

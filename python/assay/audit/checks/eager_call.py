@@ -67,7 +67,7 @@ class EagerCall:
         operands = [x for i, x in enumerate(self.inputs) if Ref(i) not in self._written and x.dim()]
         floats = {x.dtype for x in operands if is_inexact(x.dtype)}
         narrow = floats.pop() if len(floats) == 1 else None
-        if narrow is None or not is_narrow(narrow) or is_narrow(result.dtype):
+        if narrow not in (torch.float16, torch.bfloat16) or is_narrow(result.dtype):
             return None
         is_rounded = ((result.to(narrow) == result) | result.isnan()).all()
         return (narrow,) if is_rounded else None

@@ -116,7 +116,17 @@ class Runner:
         floats = [dtype for dtype in dtypes if is_inexact(dtype)]
         dtype = floats[0] if floats else torch.float32
         drawn = [fetch(draw)[0] for draw in node.draws]
-        context = Context(node, dtype, self.oracle.device, drawn, taken, self.lane.tie_seed, with_autograd)
+        context = Context(
+            node,
+            dtype,
+            self.oracle.device,
+            drawn,
+            taken,
+            self.lane.tie_seed,
+            with_autograd,
+            self.lane,
+            dtypes,
+        )
         result = self._call(args, kwargs, context, bool(floats) or not op.is_dispatched)
         if not noisy:
             return result
