@@ -31,7 +31,7 @@ def step(subject, forward=None):
 
 
 def fitted(model, size):
-    return shrinking.fitted(configs.config_of(model), size, 16, weights.count_parameters)
+    return shrinking.shrunk(configs.config_of(model), size, 16, weights.count_parameters)
 
 
 def tiny_mistral():
@@ -136,6 +136,11 @@ def test_a_folder_gives_its_weights_unless_it_is_shrunk_or_has_none(tmp_path):
     assert subject.weights == "random" and "the folder has none" in subject.notes[1]
 
 
+def test_a_model_with_few_positions_gets_short_prompts(tmp_path):
+    transformers.GPT2Config(n_positions=32, n_embd=16, n_head=2, n_layer=1).save_pretrained(tmp_path)
+    assert step(load("./x", model_file=str(tmp_path), size=""))[1][1]["logits"][0].shape[1] == 23
+
+
 def test_a_folder_cannot_name_code_to_run(tmp_path):
     transformers.MistralForCausalLM(tiny_mistral()).save_pretrained(tmp_path)
     (tmp_path / "mine.py").write_text("raise SystemExit('the folder was run')")
@@ -157,6 +162,7 @@ def test_a_checkpoint_with_another_head_is_refused(tmp_path):
     ("name", "config", "message"),
     [
         ("lama", None, "unknown model type 'lama'; did you mean 'llama'?"),
+        ("a/b/c", None, "neither a folder nor a hub id"),
         ("bert", None, "bert is not a causal language model"),
         ("t5", None, "t5 is not a causal language model"),
         ("", None, "has no config.json"),

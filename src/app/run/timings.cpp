@@ -33,9 +33,9 @@ std::string timing_key(const CaseRequest& request) {
 
 Demand guessed_demand(const CaseRequest& request) {
   const CaseKey& key = request.key;
-  const bool is_large =
-      key.suite == "huggingface" || (key.suite == "llm" && request.settings.size != "small");
-  const std::int64_t tensors = (key.mode == "training" ? 3 : 1) * (is_large ? 4 : 1) * kGibibyte;
+  const bool is_wide_llm = key.suite == "llm" && request.settings.size != "small";
+  const int suite = key.suite == "huggingface" ? 4 : is_wide_llm ? 2 : 1;
+  const std::int64_t tensors = (key.mode == "training" ? 3 : 1) * suite * kGibibyte;
   const bool on_host = key.device == "cpu";
   return {.cost = kUnmeasuredCost * plan::expected_cost(key),
           .host_bytes = kGibibyte + (on_host ? tensors : kGibibyte),

@@ -60,10 +60,10 @@ def config_of(name: str) -> Any:
     )
     if is_encoder or config.is_encoder_decoder:
         raise BadRequest(f"{name} is not a causal language model")
-    return _text_part(config)
+    return config
 
 
-def _text_part(config: Any) -> Any:
+def text_part(config: Any) -> Any:
     """Of a model that also sees or hears, where that part is a causal language model by itself."""
     text = config.get_text_config(decoder=True)
     return text if type(text) in _auto().MODEL_FOR_CAUSAL_LM_MAPPING else config
@@ -83,6 +83,10 @@ def _read(name: str) -> dict[str, Any]:
 
 def _download(name: str) -> Path:
     hub = library("huggingface_hub")
+    try:
+        hub.utils.validate_repo_id(name)
+    except ValueError as error:
+        raise BadRequest(f"{name} is neither a folder nor a hub id") from error
     if isinstance(cached := hub.try_to_load_from_cache(name, "config.json"), str):
         return Path(cached)
     try:

@@ -32,10 +32,13 @@ _SMALL = {
 }
 
 
-def fitted(config: Any, size: str, window: int, count: Callable[[Any], int]) -> Any:
+def with_window(config: Any, window: int) -> Any:
+    """The same object, unless it has an attention window longer than that."""
+    return _edited(config, lambda values: _cap(values, _WINDOWS, window))
+
+
+def shrunk(config: Any, size: str, window: int, count: Callable[[Any], int]) -> Any:
     """With windows and scan chunks short enough for a step to cross. `count` gives a config's parameters."""
-    if size == "full":
-        return _edited(config, lambda values: _cap(values, _WINDOWS, window))
 
     def attempt(layers: int, experts: int, words: int) -> Any:
         def edit(values: Values) -> None:

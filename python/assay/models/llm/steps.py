@@ -60,7 +60,8 @@ def decode(forward: Callable[..., Any], instance: Instance, *, for_cudagraphs: b
     longest = max(sum(tokens.shape[1] for tokens in conversation) for conversation in instance.args)
     results = []
     for conversation in instance.args:
-        cache = library("transformers").StaticCache(config=module.config, max_cache_len=longest + 2)
+        with conversation[0].device:  # for its counters
+            cache = library("transformers").StaticCache(config=module.config, max_cache_len=longest + 2)
         logits = []
         for tokens in conversation:
             call = module if for_cudagraphs and not logits else forward

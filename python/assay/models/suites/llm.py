@@ -14,7 +14,7 @@ from assay.models.recipe import Recipe, Request
 os.environ.setdefault("USE_HUB_KERNELS", "NO")
 
 _BATCH = 2
-_WINDOW = {"small": 16, "wide": 64, "full": 64}
+_SHORT, _LONG = steps.Lengths(window=16), steps.Lengths(window=64)
 _MODES_WITH_CUDAGRAPHS = ("reduce-overhead", "max-autotune")
 
 
@@ -33,13 +33,17 @@ def problem_with(name: str) -> str:
 def recipe(request: Request) -> Recipe:
     name = request.model_file or request.model
     size = request.size or ("full" if configs.is_checkpoint(name) else "wide")
-    lengths, original = steps.Lengths(_WINDOW[size]), configs.config_of(name)
-    config = shrinking.fitted(original, size, lengths.window, weights.count_parameters)
+    original = configs.config_of(name)
+    text = original.get_text_config(decoder=True)
+    has_few_positions = 0 < (getattr(text, "max_position_embeddings", 0) or 0) < 2 * _LONG.window
+    lengths = _SHORT if size == "small" or has_few_positions else _LONG
     notes = []
-    if size == "full" and config is not original:
-        notes.append(
-            f"Its attention window is cut to {lengths.window} tokens, so that it slides in the step."
-        )
+    if size == "full":
+        config = shrinking.with_window(original, lengths.window)
+        if config is not original:
+            notes.append(f"Its attention window is cut to {lengths.window} tokens, so that it slides.")
+    else:
+        config = shrinking.shrunk(configs.text_part(original), size, lengths.window, weights.count_parameters)
 
     is_pretrained = configs.is_checkpoint(name) and size == "full" and request.weights == "pretrained"
     if is_pretrained and (why := weights.why_unavailable(name)):
@@ -47,14 +51,16 @@ def recipe(request: Request) -> Recipe:
         is_pretrained = False
     build = partial(weights.pretrained, name) if is_pretrained else weights.random
 
-    inputs, drive = steps.text, steps.take_loss if request.training else steps.score
-    if not request.training:
-        if request.export_mode or not steps.cache_argument(weights.outline(config)):
-            why = "An exported program" if request.export_mode else "This model"
-            notes.append(f"{why} takes no static cache, so the step is one forward pass with no decoding.")
-        else:
-            for_cudagraphs = request.cudagraphs or request.compile_mode in _MODES_WITH_CUDAGRAPHS
-            inputs, drive = steps.conversations, partial(steps.decode, for_cudagraphs=for_cudagraphs)
+    takes_cache = bool(steps.cache_argument(weights.outline(config)))
+    if request.training:
+        inputs, drive = steps.text, steps.take_loss
+    elif takes_cache and not request.export_mode:
+        for_cudagraphs = request.cudagraphs or request.compile_mode in _MODES_WITH_CUDAGRAPHS
+        inputs, drive = steps.conversations, partial(steps.decode, for_cudagraphs=for_cudagraphs)
+    else:
+        inputs, drive = steps.text, steps.score
+        what = "An exported program" if takes_cache else "This model"
+        notes.append(f"{what} takes no static cache, so the step is one forward pass with no decoding.")
     return Recipe(
         partial(build, config, request.stored_dtype or torch.float32, request.device),
         partial(inputs, config.get_text_config(decoder=True).vocab_size, lengths),
