@@ -249,6 +249,19 @@ def test_a_backend_that_spoils_only_the_cache_is_caught(assay):
         "        return outputs\n"
         "    return run\n"
     )
-    assay("run", "llm:gpt2", *SMALL, "--preload", "spoils.py", "--backend", "spoils", "--out", "run", code=1)
+    assay(
+        "run",
+        "llm:gpt2",
+        *SMALL,
+        "--preload",
+        "spoils.py",
+        "--backend",
+        "spoils",
+        "--checks",
+        "program",
+        "--out",
+        "run",
+        code=1,
+    )
     (case,) = assay.report("run")["cases"]
     assert case["status"] == "fail_accuracy" and case["findings"][0]["side"] == "compiled"
