@@ -62,7 +62,7 @@ def decode(forward: Callable[..., Any], instance: Instance, *, for_cudagraphs: b
     for conversation in instance.args:
         with conversation[0].device:  # for its counters
             cache = library("transformers").StaticCache(config=module.config, max_cache_len=longest + 2)
-        logits = []
+        logits: list[torch.Tensor] = []
         for tokens in conversation:
             call = module if for_cudagraphs and not logits else forward
             scores = call(input_ids=tokens, use_cache=True, **{argument: cache}).logits

@@ -103,4 +103,5 @@ def pretrained(checkpoint: str, config: Any, dtype: torch.dtype, device: str) ->
     )
     if missing := sorted(report["missing_keys"]):
         raise BadRequest(f"{checkpoint} is not a whole causal language model: it has no {missing[0]}")
-    return module.to(device)
+    module.to(device)
+    return module
