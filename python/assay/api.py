@@ -1,6 +1,6 @@
 """The audit, in the caller's own process."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal, get_args
@@ -9,9 +9,10 @@ import torch
 
 from assay import _native
 from assay.adapter.ops import leaves_of
+from assay.adapter.user_calls import register
 from assay.audit.engine import audit
 from assay.errors import BadRequest
-from assay.models import from_module
+from assay.models.caller import from_callable, name_of
 
 Check = Literal["ops", "kernels", "rewrites", "program"]
 Mode = Literal["inference", "training"]
@@ -59,9 +60,10 @@ class Verdict:
 
 
 def check(
-    module: torch.nn.Module,
+    module: Callable[..., Any],
     inputs: Inputs,
     *,
+    reference: Callable[..., Any] | None = None,
     mode: Mode = "inference",
     backend: str = "inductor",
     checks: Sequence[Check] = get_args(Check),
@@ -74,8 +76,8 @@ def check(
 ) -> Verdict:
     """Audits one step of `module` on `inputs`: a tensor, a tuple of arguments or a dict of keyword arguments.
 
-    The module runs on its own device, in its own dtype and train or eval state. Neither it nor the inputs are
-    changed. Raises `ValueError` for an unknown option.
+    It may be any callable, and runs on its own device, in its own dtype and train or eval state. Neither it nor
+    the inputs are changed. `reference` says what it should compute, as in `register_reference`. Raises `ValueError` for an unknown option.
     """
     try:
         options: list[tuple[str, Sequence[str], Iterable[str]]] = [
@@ -87,18 +89,30 @@ def check(
         ]
         for what, names, known in options:
             BadRequest.require(what, names, list(known))
-        tensors = (t for t in (*module.parameters(), *leaves_of(inputs)) if isinstance(t, torch.Tensor))
+        subject = from_callable(module, inputs, reference)
+        parameters = module.parameters() if isinstance(module, torch.nn.Module) else ()
+        tensors = (t for t in (*parameters, *leaves_of(inputs)) if isinstance(t, torch.Tensor))
         device = next((tensor.device.type for tensor in tensors if not tensor.is_cpu), "cpu")
         request = _native.CaseRequest()
         key, settings = request.key, request.settings
-        key.suite, key.model, key.mode, key.device = "file", type(module).__name__, mode, device
+        key.suite, key.model, key.mode, key.device = "file", name_of(module), mode, device
         key.dtype = _AUTOCAST_NAMES[autocast]
         settings.backend, settings.checks, settings.seed = backend, list(dict.fromkeys(checks)), seed
         settings.dynamic, settings.oracle, settings.tf32 = "batch" if dynamic else "", oracle, tf32
         settings.inductor_options = [f"{name}={value}" for name, value in (inductor_options or {}).items()]
-        return _verdict_from(audit(from_module(module, inputs), request))
+        return _verdict_from(audit(subject, request))
     except BadRequest as error:
         raise ValueError(str(error)) from None
+
+
+def register_reference(target: Any, reference: Callable[..., Any]) -> None:
+    """Says what a custom op, a `torch.autograd.Function` or a function that launches a kernel should compute.
+
+    `reference` takes the same arguments in fp64. Its autograd gradient is the reference for the backward pass.
+    """
+    if not callable(reference):
+        raise TypeError(f"the reference must be callable, not {type(reference).__name__}")
+    register(target, reference)
 
 
 def _verdict_from(result: _native.CaseResult) -> Verdict:

@@ -1,13 +1,12 @@
 """Assertions for test suites."""
 
+from collections.abc import Callable
 from typing import Any
-
-import torch
 
 from assay.api import Inputs, Verdict, check
 
 
-def assert_sound(module: torch.nn.Module, inputs: Inputs, **options: Any) -> Verdict:
+def assert_sound(module: Callable[..., Any], inputs: Inputs, **options: Any) -> Verdict:
     """Fails, with the explanation, unless `assay.check(module, inputs, **options)` passes."""
     __tracebackhide__ = True
     verdict = check(module, inputs, **options)

@@ -8,6 +8,7 @@
 #include <bit>
 #include <stdexcept>
 
+#include "binding/allowance.h"
 #include "binding/dlpack.h"
 #include "binding/topics.h"
 #include "core/judge/trial.h"
@@ -21,12 +22,9 @@ using numeric::DType;
 constexpr std::size_t kSumsWidth = sizeof(numeric::Sums) / sizeof(double);
 using SumsRow = std::array<double, kSumsWidth>;
 
-// Python handles these whole, so that no threshold can be read or set there.
+// Python handles it whole, so that no threshold can be read or set there.
 struct Disturbance {
   numeric::Noise noise;
-};
-struct Allowance {
-  numeric::Envelope envelope;
 };
 
 std::optional<Disturbance> as_disturbance(const std::optional<numeric::Noise>& noise) {

@@ -9,6 +9,7 @@ NB_MODULE(_native, module) {
   assay::binding::bind_semantics(module);
   assay::binding::bind_numeric(module);
   assay::binding::bind_judge(module);
+  assay::binding::bind_identities(module);
   assay::binding::bind_blame(module);
   assay::binding::bind_repro(module);
 }

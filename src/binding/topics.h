@@ -8,6 +8,7 @@ namespace assay::binding {
 void bind_convolution(nanobind::module_& module);
 void bind_raw_kernels(nanobind::module_& module);
 void bind_numeric(nanobind::module_& module);
+void bind_identities(nanobind::module_& module);
 void bind_judge(nanobind::module_& module);
 void bind_blame(nanobind::module_& module);
 void bind_results(nanobind::module_& module);

@@ -15,11 +15,13 @@ from assay.audit.lanes.evaluation import Evaluation
 from assay.audit.lanes.rounded_steps import in_rounded_steps
 from assay.audit.lanes.runner import EXACT, Runner
 from assay.audit.oracle import Oracle, Scores
+from assay.audit.residuals import residuals_of
 from assay.ir.dtypes import is_inexact, is_narrow
-from assay.ir.fragment import Node
+from assay.ir.fragment import Fragment, Node, Ref
 from assay.ir.gap import CannotJudge, Reason, gap_from
-from assay.ir.op import Role
+from assay.ir.op import Op, Role
 from assay.ir.tensors import copy_of, without_unset
+from assay.ir.trees import dtypes_in
 
 # Claims wait for their scores in batches, holding this share of the device's allocated memory at most.
 _WAITING_SHARE = 1 / 4
@@ -35,6 +37,7 @@ class Claim:
     right_dtype: torch.dtype | None = None  # of the first result, where that is known
     blamed: int = field(init=False, default=0)  # once it is judged, its worst result
     _model: _native.OpModel = field(init=False, default_factory=_native.OpModel)
+    _residuals: list[Pair] = field(init=False, default_factory=list)  # judged in place of its results
 
     @property
     def _computing(self) -> list[Node]:
@@ -61,7 +64,7 @@ class Claim:
         return oracle.criteria(self.scope, self._model, any(map(is_narrow, dtypes)), was_imprecise)
 
     def _kind(self) -> tuple[Any, ...]:
-        return tuple((node.op, node.dtypes) for node in self._computing)
+        return tuple((node.op.label, node.dtypes) for node in self._computing)
 
     def _sources(self) -> list[tuple[Node | None, int]]:
         """For each output, the node that gave it and which of that node's results it is."""
@@ -93,10 +96,13 @@ class Claim:
         return self.evaluation.run(runner, chosen=chosen)
 
     def in_lane(self, oracle: Oracle, lane: Lane, keys: Sequence[int]) -> list[torch.Tensor | None]:
-        values = self._run(oracle, lane)
+        values = [pair.exact for pair in self._residuals] or self._run(oracle, lane)
         return [values[i] for i in keys]
 
     def pairs(self, oracle: Oracle, only: Collection[int] | None = None) -> Iterator[tuple[int, Pair]]:
+        if len(self._computing) == 1 and self._computing[0].op.row.validity:
+            yield from ((i, pair) for i, pair in enumerate(self._residuals_in(oracle)) if only is None or i in only)
+            return
         values = self._run(oracle, EXACT)
         self._model = self.evaluation.model()
         judged = [i for i, value in enumerate(values) if self._is_defined(i, value)]
@@ -111,6 +117,13 @@ class Claim:
             if leaves_unset and not pair.misfit():
                 pair.observed = without_unset(observed, exact)
             yield i, pair
+
+    def _residuals_in(self, oracle: Oracle) -> list[Pair]:
+        (node,) = self._computing
+        results = zip(self._sources(), self.observed, strict=True)
+        observed = {item: x for (source, item), x in results if source is node}
+        self._residuals = self._residuals or residuals_of(oracle, self.evaluation, node, observed)
+        return self._residuals
 
     def _is_defined(self, i: int, value: Any) -> bool:
         if not isinstance(value, torch.Tensor):
@@ -140,10 +153,10 @@ class Claim:
         def blame(i: int) -> tuple[float, ...]:
             """Of equally graded results, the one computed through the fewest ops locates the fault best."""
             grade, score = assessments[i].severity
-            return grade, -len(fragment.behind(fragment.outputs[i])) if grade else 0, score
+            return grade, -len(fragment.behind(fragment.outputs[i])) if grade and not self._residuals else 0, score
 
-        self.blamed = max(assessments, key=blame)
-        worst = assessments[self.blamed]
+        key = max(assessments, key=blame)
+        worst, self.blamed = assessments[key], 0 if self._residuals else key
         if worst.verdict and worst.is_wrong and self._equals_rounded_steps(oracle, worst):
             worst = replace(worst, verdict=_native.in_rounded_steps(worst.verdict))
         if worst.verdict and worst.verdict.outcome is Outcome.IMPRECISE:
@@ -157,6 +170,14 @@ class Claim:
         stepped = in_rounded_steps(oracle, self.evaluation)
         pair = replace(wrong.pair, exact=stepped, spread=None)
         return stepped is not None and pair.screen(oracle, self.criteria(oracle)).outcome is Outcome.SOUND
+
+
+def claim_on(op: Op, inputs: list[torch.Tensor], observed: list[torch.Tensor]) -> Claim:
+    """For a plain op."""
+    id = len(inputs)
+    node = Node(id, op, tuple(map(Ref, range(id))), {}, dtypes_in(observed))
+    fragment = Fragment(list(range(id)), [node], [Ref(id, i) for i in range(len(observed))])
+    return Claim(Evaluation(fragment, inputs), observed, Scope.LIBRARY_OP)
 
 
 Settle = Callable[[Claim, Assessment], None]

@@ -23,11 +23,10 @@ class Pair:
     observed: torch.Tensor | None
     exact: torch.Tensor | None
     allowance: _native.Allowance
-    dtypes: tuple[torch.dtype, torch.dtype] | None = (
-        None  # the real one, and the right one, where that is known
-    )
+    dtypes: tuple[torch.dtype, torch.dtype] | None = None  # the real one and the right one, if known
     spread: torch.Tensor | None = None
     doubt: Gap | None = None  # a difference would prove nothing
+    identity: str = ""  # if they are not a result and its reference, but the two sides of this
 
     def misfit(self) -> Verdict | None:
         """The verdict if it is missing, or has the wrong shape or dtype."""

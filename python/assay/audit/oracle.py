@@ -30,9 +30,18 @@ class Oracle:
         # Ops whose own kernel was found wrong, and so cannot be the reference: on whole numbers, or in fp64.
         self.distrusted: set[tuple[Op, bool]] = set()
         self.opaque: dict[str, Gap] = {}  # by label: ops that turned out to have no reference
+        # Those of them that are judged where they are called, by residual or by a caller's reference.
+        self.vouched: set[str] = set()
+        self.differentiated: set[Any] = set()  # the kinds of call whose derivative has been checked
+        self.meets_unseen_kernels = False  # which write to memory with no op to show for it
         self.seconded: set[Any] = set()  # the signatures of calls that have had a second opinion
         self.sampled: set[Any] = set()  # the kinds of random call whose distribution has been tested
         self.imprecise: set[Any] = set()  # the kinds of claim that a weaker arithmetic has explained
+
+    @property
+    def lessons(self) -> int:
+        """Counts what it has learnt that changes how a lane is computed."""
+        return len(self.distrusted) + len(self.opaque) + self.meets_unseen_kernels
 
     def home(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.cpu() if self.on_cpu and not tensor.is_cpu else tensor

@@ -16,6 +16,7 @@ from assay.audit.claim import Claim
 from assay.audit.evidence import save_claim
 from assay.audit.judge import Assessment, Pair
 from assay.errors import describe
+from assay.ir.dtypes import in_float64
 from assay.ir.fragment import Place
 from assay.ir.gap import Gap
 from assay.ir.tensors import facts_of, lend
@@ -31,7 +32,7 @@ def _map_errors(pair: Pair) -> _native.ErrorMap:
     scores = torch.zeros(exact.shape, dtype=torch.float64)
     spread = scores.clone() if pair.spread is None else pair.spread.cpu().contiguous()
     pair.allowance.score_elements(lend(observed), lend(exact), lend(spread), lend(scores))
-    return _native.map_errors(lend(scores), lend(observed.double()), lend(exact.double()))
+    return _native.map_errors(lend(scores), lend(in_float64(observed)), lend(exact.double()))
 
 
 class Record:
@@ -125,6 +126,8 @@ class Record:
         finding.score, finding.gate, finding.reason = verdict.score, verdict.gate, verdict.reason
         finding.side, finding.stage, finding.ops, finding.seed = side, stage, ops, self.seed
         finding.module, finding.source = place
+        if pair and pair.identity:
+            finding.reason = f"in the test that {pair.identity}, {finding.reason}"
         if claim:
             inputs = [value for value in claim.evaluation.inputs if isinstance(value, torch.Tensor)]
             finding.inputs = [facts_of(tensor) for tensor in inputs[:8]]

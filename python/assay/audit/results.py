@@ -8,6 +8,7 @@ import torch
 
 from assay.adapter.ops import has_plain_storage, leaves_of, version_of
 from assay.ir.contents import Search, as_tensor
+from assay.ir.structured import dense, is_structured, values_of
 from assay.ir.tensors import bits_of, checksum
 from assay.subject import Instance
 
@@ -50,7 +51,7 @@ def _mark_of(leaf: Any) -> torch.Tensor | None:
     """Changes when the values do."""
     if torch.nn.parameter.is_lazy(leaf):
         return None
-    tensor = as_tensor(leaf)
+    tensor = values_of(as_tensor(leaf))
     return checksum(tensor.detach()).long() if has_plain_storage(tensor) else None
 
 
@@ -109,7 +110,7 @@ class State:
 
 def kept(results: Results) -> Results:
     """Copies that outlast the next execution."""
-    return {key: tensor.clone() for key, tensor in results.items()}
+    return {key: dense(tensor) if is_structured(tensor) else tensor.clone() for key, tensor in results.items()}
 
 
 def varying(first: Results, second: Results) -> set[Key]:

@@ -14,6 +14,7 @@ from assay.adapter.dynamo_hooks import own_compilations_off
 from assay.adapter.numerics import seed_libraries
 from assay.adapter.ops import has_plain_storage, leaves_of
 from assay.adapter.watcher import Watcher, bypasses_reported, unwatched
+from assay.audit.lanes.tracking import Tracking
 from assay.audit.optimizers import Optimizer, adam_step
 from assay.audit.results import Key, Leaves, Part, Results, State, returned_leaves
 from assay.ir.contents import as_tensor
@@ -42,6 +43,8 @@ def running(form: Form, watcher: Watcher | None) -> Iterator[None]:
         if watcher:
             stack.enter_context(bypasses_reported())
             stack.enter_context(watcher)
+        if isinstance(watcher, Tracking):
+            stack.enter_context(watcher.executor.beside(watcher))
         yield
 
 

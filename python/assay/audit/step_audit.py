@@ -128,7 +128,7 @@ class StepAudit:
             ops.extend([OpsCheck(oracle, record, locator)] if "ops" in self._checks else [])
             return ops[0] if ops else Executor()
 
-        exact, known = None, len(oracle.distrusted) + len(oracle.opaque)
+        exact, known = None, oracle.lessons
         try:
             if self._checks & {"rewrites", "program"}:
                 exact = run_lane(oracle, step, executor=executor)
@@ -149,9 +149,7 @@ class StepAudit:
             self._explain_difference(eager)
         if ops:
             check_composites(oracle, record, step)
-        return (
-            run_lane(oracle, step) if exact and len(oracle.distrusted) + len(oracle.opaque) > known else exact
-        )
+        return run_lane(oracle, step) if exact and oracle.lessons > known else exact
 
     def _explain_difference(self, eager: Results) -> None:
         """Between a plain execution and a watched one."""

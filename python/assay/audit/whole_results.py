@@ -18,13 +18,14 @@ from assay.audit.step import Step
 from assay.errors import tolerate
 from assay.ir.dtypes import is_narrow
 from assay.ir.gap import Gap, Reason
+from assay.ir.structured import dense
 from assay.ir.tensors import without_unset
 
 Assessments = dict[Key, Assessment]
 
 
 def as_values(results: Results) -> Values:
-    return {key: Value(tensor, tensor.dtype) for key, tensor in results.items()}
+    return {key: Value(dense(tensor), tensor.dtype) for key, tensor in results.items()}
 
 
 @dataclass

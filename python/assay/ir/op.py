@@ -2,9 +2,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from assay._native import Kind, Role, Row
+from assay._native import Kind, Role, Row, row_of
 
-__all__ = ["INDEXING_ARGUMENTS", "Kind", "Op", "Role"]
+__all__ = ["INDEXING_ARGUMENTS", "Kind", "Op", "Role", "plain_op"]
 
 INDEXING_ARGUMENTS = frozenset({"index", "indices", "mask", "condition", "sorter"})
 
@@ -28,6 +28,8 @@ class Op:
     overwrites: Sequence[str] = ()  # arguments
     outs: Sequence[str] = ()  # those of them that only receive a result
     decomposition: Callable[..., Any] | None = None  # PyTorch's own definition of it in Python
+    reference: Callable[..., Any] | None = None  # in place of what its row names
+    is_formula: bool = False  # that reference is a user's, each of whose ops may round
     role: Role = field(init=False)
     # Batch norm updates its running statistics without declaring it.
     _updates_statistics: bool = field(init=False)
@@ -65,3 +67,8 @@ class Op:
             names = ["running_mean", "running_var"]
         values = [named[name] if isinstance(named[name], list | tuple) else [named[name]] for name in names]
         return [value for group in values for value in group if value is not None]
+
+
+def plain_op(label: str, target: Callable[..., Any], reference: Callable[..., Any], *, is_formula: bool = False) -> Op:
+    """A function from tensors to a list of them, as an op."""
+    return Op(target, label, label, row_of("", False), reference=reference, is_formula=is_formula)

@@ -5,9 +5,11 @@ from typing import Any
 
 import torch
 
+from assay.ir.dtypes import in_float64, narrowed
 from assay.ir.trees import with_tensors
 from assay.semantics import native_convolution
 from assay.semantics.context import Context, Named, Reference
+from assay.semantics.departures import fake_quantisation
 
 aten = torch.ops.aten
 
@@ -68,8 +70,10 @@ def _view(named: Named, context: Context) -> Any:
     if "dtype" not in named:
         return x.reshape(named["size"])
     # A bit cast needs the bits, so the lane is rounded to its real dtype first.
-    bits = (x.to(context.dtype) if x.is_floating_point() else x).contiguous().view(context.node.args[1])
-    return bits.double() if bits.is_floating_point() else bits
+    bits = (
+        (narrowed(x, context.dtype) if x.is_floating_point() else x).contiguous().view(context.node.args[1])
+    )
+    return in_float64(bits) if bits.is_floating_point() else bits
 
 
 def _nothing(named: Named, context: Context) -> None:
@@ -88,4 +92,5 @@ REFERENCES: dict[str, Reference] = {
     "softmax": _softmax,
     "view": _view,
     "nothing": _nothing,
+    "fake_quantisation": lambda named, _: fake_quantisation(named),
 }

@@ -15,7 +15,7 @@ ReasonInWords words_for(Reason reason) {
     case Reason::kNoReference:
       return {"it has no fp64 reference", "test it by other means"};
     case Reason::kOpaque:
-      return {"it computes outside PyTorch's ops", "write it in PyTorch ops, or test it by other means"};
+      return {"it computes outside PyTorch's ops", "say what it should compute"};
     case Reason::kOwnWitness:
       return {"only its own kernel can compute it", "test it by other means"};
     case Reason::kNotStrided:
@@ -65,7 +65,14 @@ std::string headline(const Unchecked& unchecked) {
 }
 
 std::string advice_on(const Unchecked& unchecked) {
-  return fmt::format("{}; or accept {} in the file given to --expect", words_for(unchecked.reason).advice,
+  std::string advice(words_for(unchecked.reason).advice);
+  if (unchecked.reason == Reason::kOpaque) {
+    // Only a custom op is named like one.
+    const bool is_op = unchecked.what.find(' ') == std::string::npos;
+    advice += fmt::format(", with assay.register_reference({}, reference)",
+                          is_op ? "torch.ops." + unchecked.what : "the_function_that_launches_it");
+  }
+  return fmt::format("{}; or accept {} in the file given to --expect", advice,
                      unchecked.cause.empty() ? "its cause" : unchecked.cause);
 }
 

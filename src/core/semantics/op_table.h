@@ -81,6 +81,8 @@ struct Row {
   std::string_view second_opinion;  // empty for PyTorch's decomposition, or the CPU's kernel
   std::string_view in_steps;        // the steps in which some kernels round; empty for its decomposition
   std::string_view draws;           // the family of distributions that it draws from
+  std::string_view validity;        // the identities that every right answer satisfies
+  std::string_view differentiates;  // what PyTorch's gradient is the derivative of, if not of the op
 
   std::string_view why_no_reference;  // completes a sentence that starts with the op's name
   // Results by position.

@@ -7,6 +7,7 @@ std::span<const Entry> entries() {
   using enum Kind;
   using enum Role;
   using enum Terms;
+  constexpr std::string_view kAnyValid = "has more than one right answer";
   static const std::vector<Entry> kEntries{
       // Memory and bookkeeping.
       {"_unsafe_view unsafe_split unsafe_split_with_sizes unsafe_chunk record_stream profiler.* "
@@ -28,7 +29,7 @@ std::span<const Entry> entries() {
 
       // Moves and selections.
       {"clone contiguous", {.kind = kMove, .copies = true, .second_opinion = "numpy"}},
-      {"cat stack constant_pad_nd index _unsafe_index index_select embedding gather take masked_select "
+      {"cat stack constant_pad_nd index _unsafe_index index_select gather take masked_select "
        "slice_backward select_backward roll repeat flip prims.rev tril triu im2col pixel_shuffle "
        "pixel_unshuffle channel_shuffle reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
        "replication_pad2d replication_pad3d lift_fresh_copy cummax cummin "
@@ -37,8 +38,13 @@ std::span<const Entry> entries() {
        "_unsafe_masked_index prims.inductor_force_stride_order zeros nonzero searchsorted bucketize isnan "
        "isinf signbit sgn",
        {.kind = kMove, .keeps_whole = true}},
-      {"slice_scatter select_scatter diagonal_scatter scatter index_copy masked_scatter zero",
+      {"embedding", {.kind = kMove, .keeps_whole = true, .differentiates = "embedding"}},
+      {"slice_scatter select_scatter diagonal_scatter masked_scatter zero",
        {.kind = kMove, .keeps_whole = true, .overwrites_first = true}},
+      {"scatter index_copy",
+       {.kind = kMove, .keeps_whole = true, .overwrites_first = true, .differentiates = "every_write"}},
+      {"_to_dense _to_sparse _to_sparse_csr _to_sparse_csc _to_sparse_bsr _to_sparse_bsc _coalesce",
+       {.copies = true}},
       {"as_strided_scatter",
        {.kind = kMove, .keeps_whole = true, .overwrites_first = true, .addresses_storage = true}},
       {"zeros_like new_zeros", {.kind = kMove, .keeps_whole = true, .reads_only_shape = true}},
@@ -89,17 +95,19 @@ std::span<const Entry> entries() {
       {"cumsum", {.counts = true, .second_opinion = "numpy"}},
       {"histc", {.counts = true, .keeps_whole = true}},
       {"count_nonzero isin _unique _unique2 unique_dim unique_consecutive nonzero_static eye trace "
-       "diag_embed put col2im unfold_backward",
+       "diag_embed col2im unfold_backward",
        {.keeps_whole = true}},
       {"bincount repeat_interleave tril_indices triu_indices", {.second_opinion = "numpy"}},
       {"cross_entropy_loss binary_cross_entropy binary_cross_entropy_with_logits", {.cancels = true}},
-      {"index_put", {.scatters = true, .keeps_whole = true, .overwrites_first = true}},
-      {"_index_put_impl _unsafe_index_put prims._unsafe_index_put _unsafe_masked_index_put_accumulate "
-       "index_add "
+      {"index_put",
+       {.scatters = true, .keeps_whole = true, .overwrites_first = true, .differentiates = "every_write"}},
+      {"_index_put_impl _unsafe_index_put put",
+       {.scatters = true, .keeps_whole = true, .differentiates = "every_write"}},
+      {"prims._unsafe_index_put _unsafe_masked_index_put_accumulate index_add "
        "scatter_add scatter_reduce masked_scatter_backward",
        {.scatters = true, .keeps_whole = true}},
-      {"_ctc_loss", {.scratch = {1}}},
-      {"_embedding_bag _embedding_bag_forward_only", {.scratch = {1, 2, 3}}},
+      {"_ctc_loss", {.differentiates = "ctc_loss", .scratch = {1}}},
+      {"_embedding_bag _embedding_bag_forward_only", {.differentiates = "embedding", .scratch = {1, 2, 3}}},
       {"_fused_adam _fused_adamw _fused_adagrad _fused_sgd", {.reference = "fused_optimizer"}},
 
       // Normalisations.
@@ -227,15 +235,38 @@ std::span<const Entry> entries() {
       {"randint randint_like random", {.kind = kMove, .role = kDraws, .draws = "integers"}},
       {"randperm", {.kind = kMove, .role = kDraws, .draws = "permutation"}},
       {"multinomial", {.kind = kMove, .role = kDraws, .draws = "categories"}},
-      {"exponential geometric log_normal poisson binomial _standard_gamma _sample_dirichlet",
-       {.kind = kMove, .role = kDraws, .draws = "nonnegative"}},
-      {"cauchy prims.normal prims.uniform prims.inductor_seed prims.inductor_seeds prims.inductor_random "
+      {"exponential", {.kind = kMove, .role = kDraws, .draws = "exponential"}},
+      {"geometric", {.kind = kMove, .role = kDraws, .draws = "geometric"}},
+      {"log_normal", {.kind = kMove, .role = kDraws, .draws = "log_normal"}},
+      {"cauchy", {.kind = kMove, .role = kDraws, .draws = "cauchy"}},
+      {"poisson", {.kind = kMove, .role = kDraws, .draws = "poisson"}},
+      {"binomial", {.kind = kMove, .role = kDraws, .draws = "binomial"}},
+      {"_standard_gamma", {.kind = kMove, .role = kDraws, .draws = "gamma"}},
+      {"_sample_dirichlet", {.kind = kMove, .role = kDraws, .draws = "dirichlet"}},
+      {"prims.normal prims.uniform prims.inductor_seed prims.inductor_seeds prims.inductor_random "
        "prims.inductor_randint prims.inductor_rand_eager_offset prims.inductor_rand_eager_offsets",
        {.kind = kMove, .role = kDraws, .draws = "other"}},
 
+      // Fake quantisation passes its gradient straight through.
+      {"fake_quantize_per_tensor_affine_cachemask _fake_quantize_per_tensor_affine_cachemask_tensor_qparams "
+       "fake_quantize_per_channel_affine_cachemask",
+       {.kind = kFunction,
+        .reference = "fake_quantisation",
+        .second_opinion = "none",
+        .differentiates = "straight_through"}},
+
+      // Factorisations.
+      {"linalg_cholesky_ex cholesky", {.differentiates = "hermitian"}},
+      {"_linalg_eigh", {.validity = "eigh", .differentiates = "hermitian", .why_no_reference = kAnyValid}},
+      {"_linalg_svd", {.validity = "svd", .differentiates = "thin_svd", .why_no_reference = kAnyValid}},
+      {"linalg_eig _linalg_eigvals", {.validity = "eig", .why_no_reference = kAnyValid}},
+      {"linalg_qr", {.validity = "qr", .why_no_reference = kAnyValid}},
+      {"geqrf", {.validity = "packed_qr", .why_no_reference = kAnyValid}},
+      {"linalg_lu", {.validity = "lu", .why_no_reference = kAnyValid}},
+      {"linalg_lu_factor_ex", {.validity = "packed_lu", .why_no_reference = kAnyValid}},
+      {"linalg_ldl_factor_ex", {.validity = "packed_ldl", .why_no_reference = kAnyValid}},
+
       // No reference.
-      {"_linalg_svd _linalg_eigh linalg_eig linalg_qr geqrf",
-       {.why_no_reference = "has more than one right answer"}},
       {"miopen_rnn miopen_rnn_backward _cudnn_rnn_flatten_weight _cudnn_ctc_loss _cudnn_init_dropout_state",
        {.why_no_reference = "keeps state in a format of its library's own"}},
       {"rrelu_with_noise rrelu_with_noise_functional _fused_dropout",

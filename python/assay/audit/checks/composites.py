@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from assay._native import Scope, Side
-from assay.adapter.ops import composite_kernel
+from assay.adapter.ops import composite_kernel, has_plain_storage
 from assay.adapter.watcher import Args, Kwargs, Watcher
 from assay.audit.checks.eager_call import EagerCall
 from assay.audit.checks.ops import blame_eager
@@ -70,9 +70,10 @@ class _Composites(Watcher):
         call, first = EagerCall(op, args, kwargs), len(self._parts)
         with self:
             result = recipe(*args, **kwargs)
-        if call.is_plain and self._is_on_its_own(self._parts[first:]):
+        is_plain = call.is_plain and all(map(has_plain_storage, tensors_in(result)))
+        if is_plain and self._is_on_its_own(self._parts[first:]):
             claim = call.claim(result, Scope.COMPOSITE)
-            assessment = claim.judge(self._oracle) if claim and call.is_plain else None
+            assessment = claim.judge(self._oracle) if claim else None
             if claim and assessment and assessment.is_wrong:
                 blame_eager(self._oracle, self._record, claim, assessment, *self._locator.here())
                 self._parts.append(op)

@@ -1,5 +1,6 @@
 """One real call of an op, as a claim."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -7,13 +8,17 @@ import torch
 from assay._native import Scope
 from assay.adapter.ops import has_plain_storage
 from assay.adapter.watcher import Args, Kwargs
-from assay.audit.claim import Claim
+from assay.audit.claim import Claim, claim_on
+from assay.audit.lanes.cuts import gap_for_layout
 from assay.audit.lanes.evaluation import Evaluation
 from assay.ir.dtypes import is_inexact, is_narrow
-from assay.ir.fragment import Fragment, Node, Ref
+from assay.ir.fragment import Fragment, Node, Ref, pick
+from assay.ir.gap import CannotJudge
 from assay.ir.op import Op
+from assay.ir.structured import dense
 from assay.ir.tensors import copy_of
-from assay.ir.trees import dtypes_in, flatten, substitute, with_tensors
+from assay.ir.trees import dtypes_in, flatten, substitute, tensors_in, with_tensors
+from assay.semantics.structured import StructuredCall
 
 
 class EagerCall:
@@ -26,6 +31,11 @@ class EagerCall:
         self._written = op.written(self._args, self._kwargs)
         self.overwritten = [self.inputs[ref.id] for ref in self._written]
         self.is_plain = all(map(has_plain_storage, self.inputs))
+        self.is_readable = self.is_plain or not gap_for_layout(op, self.inputs)
+        self._structured = None
+        if self.is_readable and not self.is_plain:
+            self._structured = StructuredCall(op, args, kwargs)
+            self.inputs = [x.clone() for x in self.inputs] if self.overwritten else self.inputs
         if self.is_plain and self.overwritten:
             doomed = {tensor.untyped_storage() for tensor in self.overwritten}
             self.inputs = [copy_of(t) if t.untyped_storage() in doomed else t for t in self.inputs]
@@ -35,7 +45,10 @@ class EagerCall:
         return Ref(len(self.inputs) - 1)
 
     def claim(self, result: Any, scope: Scope, *, second_opinion: bool = False) -> Claim | None:
-        """None if the op gave no tensor to judge."""
+        """None if the op gave no tensor to judge. Raises `CannotJudge` for a tensor that cannot be read."""
+        self.is_plain = self.is_plain and all(map(has_plain_storage, tensors_in(result)))
+        if not self.is_plain:
+            return self._on_dense_forms(result)
         results, row = list(flatten(result)), self.op.row
         drawn = [results[i] for i in row.drawn]
         inputs = [*self.inputs, *drawn]
@@ -52,13 +65,23 @@ class EagerCall:
             judged = {ref: value for ref, value in judged.items() if is_inexact(value.dtype)}
         if not judged:
             return None
-        self.is_plain = self.is_plain and all(map(has_plain_storage, judged.values()))
         dtypes = self._computed_in(result) or dtypes_in(results)
         draws = tuple(Ref(i) for i in range(len(self.inputs), id))
         node = Node(id, self.op, self._args, self._kwargs, dtypes, draws=draws)
         evaluation = Evaluation(Fragment(list(range(id)), [node], list(judged)), inputs)
-        right_dtype = self._right_dtype(results[0]) if Ref(id, 0) in judged and self.is_plain else None
+        right_dtype = self._right_dtype(results[0]) if Ref(id, 0) in judged else None
         return Claim(evaluation, list(judged.values()), scope, second_opinion, right_dtype)
+
+    def _on_dense_forms(self, result: Any) -> Claim | None:
+        if not (self.overwritten or tensors_in(result)):
+            return None
+        if gap := gap_for_layout(self.op, self.inputs, result):
+            raise CannotJudge(*gap)
+        arguments = substitute((self._args, self._kwargs), partial(pick, dict(enumerate(self.inputs))))
+        call = self._structured or StructuredCall(self.op, *arguments)
+        observed = list(map(dense, call.results(result)))
+        op = call.on_dense_forms([tensor.shape for tensor in observed])
+        return claim_on(op, list(map(dense, self.inputs)), observed)
 
     def _computed_in(self, result: Any) -> tuple[torch.dtype] | None:
         """An op computes for the dtype of its operands, and may then store its result in a wider `out`."""

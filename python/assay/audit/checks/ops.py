@@ -1,26 +1,32 @@
 """The Ops check: each eager op against fp64 on its own inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 
-from assay._native import Outcome, Scope, Side, Stage, TensorFacts
+from assay._native import Outcome, Scope, Side, Stage
+from assay.adapter.user_calls import UserCall, user_calls_reported
 from assay.adapter.watcher import Args, Kwargs
+from assay.audit.checks.derivatives import DerivativesCheck
+from assay.audit.checks.distributions import check_distribution
 from assay.audit.checks.eager_call import EagerCall
+from assay.audit.checks.references import ReferencedCalls
 from assay.audit.claim import Batch, Claim
 from assay.audit.judge import Assessment
 from assay.audit.lanes.runner import is_whole
-from assay.audit.lanes.tracking import Executor
+from assay.audit.lanes.tracking import Executor, Tracking
 from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle
 from assay.audit.record import Record
 from assay.ir.dtypes import is_inexact
 from assay.ir.fragment import Place, pick
-from assay.ir.gap import Gap, Reason, gap_from
+from assay.ir.gap import Gap, gap_from
 from assay.ir.op import Op
+from assay.ir.structured import values_of
 from assay.ir.tensors import copy_of, facts_of, same_bits
 from assay.ir.trees import substitute, with_tensors
 from assay.semantics.second_opinions import second_opinion_for, small_version
@@ -34,34 +40,68 @@ class OpsCheck(Executor):
         self._record = record
         self._locator = locator
         self._batch = Batch(oracle)
+        self._derivatives = DerivativesCheck(oracle, record, locator)
+        self._referenced = ReferencedCalls(self._judge_referenced)
+        self._is_wrong_inside = False  # the call that has a reference
+
+    def beside(self, tracking: Tracking) -> AbstractContextManager[Any]:
+        return user_calls_reported(tracking, partial(self._on_user_call, tracking))
 
     def finish(self) -> None:
+        self._referenced.finish()
         self._batch.flush()
+        self._derivatives.finish()
 
     def miss(self, gap: Gap) -> None:
-        self._record.unchecked(gap, "ops")
+        self._leave_unchecked(gap, self._referenced.is_inside)
+
+    def _leave_unchecked(self, gap: Gap, is_referenced: bool) -> None:
+        if is_referenced:
+            self._oracle.vouched.add(gap.what)
+        else:
+            self._record.unchecked(gap, "ops")
 
     def before_writing(self, tensor: torch.Tensor) -> None:
         self._batch.before_writing(tensor)
 
+    def _on_user_call(self, tracking: Tracking, call: UserCall) -> Callable[[Any], None]:
+        try:
+            if call.reference:
+                return self._referenced.begin(call, *self._locator.here(), tracking.before_reading_all)
+            if not self._referenced.is_inside:
+                self._derivatives.before_users_function(call)
+        except Exception as error:
+            self.miss(gap_from(error, call.label))
+        return lambda result: None
+
+    def _judge_referenced(self, claim: Claim | Gap, place: Place, backward: bool) -> None:
+        """At once, since the next kernel may overwrite its results unannounced."""
+        self._batch.flush()
+        is_explained, self._is_wrong_inside = self._is_wrong_inside, False
+        if isinstance(claim, Gap):
+            self.miss(claim)
+        elif not is_explained:
+            self._settle(place, backward, False, claim, claim.judge(self._oracle))
+
     def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
+        self._derivatives.before_op(op, args, kwargs)
         if op.is_view or op.is_allocator:
             return op.target(*args, **kwargs)
         place, backward = self._locator.here()
         call = EagerCall(op, args, kwargs)
-        for tensor in call.overwritten if call.is_plain else ():
-            self.before_writing(tensor)
+        for tensor in call.overwritten if call.is_readable else ():
+            self.before_writing(values_of(tensor))
         result = op.target(*args, **kwargs)
-        claim = call.claim(result, Scope.LIBRARY_OP)
-        if claim and not call.is_plain:
-            self.miss(Gap(Reason.NOT_STRIDED, op.label))
-        elif claim:
-            try:
+        try:
+            claim = call.claim(result, Scope.LIBRARY_OP)
+            if claim and call.is_plain:
                 self._ask_second_opinion(call, claim, place, backward)
-            except Exception as error:
-                self.miss(gap_from(error, op.label))
-            facts = [facts_of(tensor) for tensor in call.inputs[:3]]
-            self._batch.submit(claim, partial(self._settle, place, backward, facts))
+                check_distribution(self._oracle, self._record, claim, place, backward)
+        except Exception as error:
+            self.miss(gap_from(error, op.label))
+            return result
+        if claim:
+            self._batch.submit(claim, partial(self._settle, place, backward, self._referenced.is_inside))
         return result
 
     def _ask_second_opinion(self, call: EagerCall, claim: Claim, place: Place, backward: bool) -> None:
@@ -104,15 +144,19 @@ class OpsCheck(Executor):
             self._oracle.distrusted.add((op, False))
             blame_eager(self._oracle, self._record, doubt, assessment, place, backward)
 
-    def _settle(
-        self, place: Place, backward: bool, facts: list[TensorFacts], claim: Claim, assessment: Assessment
-    ) -> None:
-        node = claim.evaluation.fragment.nodes[0]
-        self._record.obligations("ops", [assessment.gap])
-        self._record.call("ops", [node.op.label], place, backward, facts, assessment)
+    def _settle(self, place: Place, backward: bool, is_referenced: bool, claim: Claim, assessment: Assessment) -> None:
+        node, inputs = claim.evaluation.fragment.nodes[0], claim.evaluation.inputs
+        if assessment.gap:
+            self._leave_unchecked(assessment.gap, is_referenced)
+            return
+        self._record.obligations("ops", [None])
+        self._record.call("ops", [node.op.label], place, backward, [*map(facts_of, inputs[:3])], assessment)
+        if node.op.row.validity:
+            self._oracle.vouched.add(node.op.label)
         if assessment.verdict and assessment.verdict.outcome is not Outcome.SOUND:
+            self._is_wrong_inside |= is_referenced and assessment.is_wrong
             claim.second_opinion = (node.op, False) in self._oracle.distrusted
-            if is_whole(node) and not any(is_inexact(tensor.dtype) for tensor in claim.evaluation.inputs):
+            if is_whole(node) and not any(is_inexact(tensor.dtype) for tensor in inputs):
                 self._oracle.distrusted.add((node.op, True))
             blame_eager(self._oracle, self._record, claim, assessment, place, backward)
 

@@ -13,6 +13,7 @@ from assay.audit.checks.eager_call import EagerCall
 from assay.audit.checks.kernels import KernelsCheck, each_check
 from assay.audit.checks.ops import REPEATS, blame_eager
 from assay.audit.claim import Claim
+from assay.audit.lanes.cuts import gap_for_layout
 from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle
 from assay.audit.record import Record
@@ -47,8 +48,8 @@ class _VaryingOps(Watcher):
         place, backward = self._locator.here()
         call = EagerCall(op, args, kwargs)
         result = op.target(*args, **kwargs)
-        claim = call.claim(result, Scope.LIBRARY_OP)
-        if claim is None or not call.is_plain or self.names.count(op.label) >= REPEATS:
+        claim = None if gap_for_layout(op, args, kwargs, result) else call.claim(result, Scope.LIBRARY_OP)
+        if claim is None or self.names.count(op.label) >= REPEATS:
             return result
         evaluation = claim.evaluation
         executions = [claim.observed, evaluation.rerun()]

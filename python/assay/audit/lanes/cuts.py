@@ -19,6 +19,7 @@ from assay.audit.lanes.tracking import Tracking, plain_tensors
 from assay.audit.results import Key, Part, Results
 from assay.ir.gap import Gap, Reason
 from assay.ir.op import Op
+from assay.ir.structured import is_structured
 from assay.ir.tensors import same_bits
 from assay.ir.trees import flatten, tensors_in
 from assay.semantics import attention, draws
@@ -131,7 +132,8 @@ def opaque_cut(op: Op, args: Args, kwargs: Kwargs, result: Any, gap: Gap, value_
 
 
 def gap_for_layout(op: Op, *trees: Any) -> Gap | None:
-    return None if all(map(has_plain_storage, tensors_in(trees))) else Gap(Reason.NOT_STRIDED, op.label)
+    is_read = (has_plain_storage(x) or (is_structured(x) and not op.is_random) for x in tensors_in(trees))
+    return None if all(is_read) else Gap(Reason.NOT_STRIDED, op.label)
 
 
 def before_overwriting(tracking: Tracking, op: Op, args: Args, kwargs: Kwargs, value_of: ValueOf) -> ValueOf:

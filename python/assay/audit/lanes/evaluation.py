@@ -1,6 +1,7 @@
 """Runs one fragment in any lane."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -8,7 +9,9 @@ import torch
 
 from assay import _native
 from assay.adapter.numerics import forked_generators
+from assay.adapter.user_calls import reference_of
 from assay.adapter.watcher import bypasses_reported
+from assay.audit.lanes.formula import in_lane
 from assay.audit.lanes.runner import Fetch, Runner, site_of
 from assay.audit.lanes.shadow import Shadow
 from assay.ir.dtypes import is_inexact, is_narrow
@@ -102,7 +105,8 @@ class Evaluation:
                 read = partial(
                     fetch_anew, node.op, self._derived if site.model.takes_extreme else self._rounded
                 )
-            if node.op.is_composed:
+            node = _with_its_reference(node, runner)
+            if node.op.is_composed and not node.op.reference:
                 result = _through_its_ops(runner, node, fetch, real)
             else:
                 choice = (chosen or {}).get(node.id)
@@ -130,6 +134,25 @@ class Evaluation:
     @cached_property
     def _addresses_storage(self) -> bool:
         return any(node.op.row.addresses_storage for node in self.fragment.nodes)
+
+
+def _with_its_reference(node: Node, runner: Runner) -> Node:
+    op, oracle = node.op, runner.oracle
+    if formula := op.reference if op.is_formula else reference_of(op):
+        return in_lane(node, formula, runner)
+    if not (op.is_composed and op.label in oracle.vouched):
+        return node
+
+    def as_in_eager(*args: Any, **kwargs: Any) -> Any:
+        """Its caller's reference has judged it there."""
+        dtypes = iter(runner.operand_dtypes)
+        real = with_tensors((args, kwargs), lambda x: x.to(oracle.device, next(dtypes)).contiguous())
+        result = op.target(*real[0], **real[1])
+        for lane, written in zip(op.written(args, kwargs), op.written(*real), strict=True):
+            lane.copy_(written)
+        return with_tensors(result, oracle.widen)
+
+    return replace(node, op=replace(op, reference=as_in_eager))
 
 
 def _through_its_ops(runner: Runner, node: Node, fetch: Fetch, real: dict[int, Any]) -> Any:

@@ -40,7 +40,7 @@ def run_lane(
     script: Script | None = None,
     form: Form = as_written,
     swap: Swap = lambda locator: nullcontext(),
-    executor: Callable[[Locator], Executor] = lambda locator: Executor(),
+    executor: Callable[[Locator], Executor | None] = lambda locator: None,
     traced: bool = False,
 ) -> LaneRun:
     instance = step.prepare()

@@ -1,7 +1,6 @@
 """Runs ops in one lane: in fp64, with whatever rounding the lane simulates."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any
 
 import torch
@@ -27,13 +26,8 @@ Fetch = Callable[[Any], tuple[Any, torch.dtype | None]]
 Operand = tuple[torch.Tensor, torch.dtype]
 
 
-@cache
-def _shapeless_model(op: Op) -> _native.OpModel:
-    return _native.model_of(op.row, [], [])
-
-
 def site_of(node: Node, operands: Sequence[Operand], results: Any, constant: bool = False) -> _native.Site:
-    model = _shapeless_model(node.op)
+    model = _native.model_of(node.op.row, [], [])
     floats = [(tensor, dtype) for tensor, dtype in operands if is_inexact(dtype)]
     if model.accumulates:
         shapes = [[tensor.shape for tensor in tensors_in(side)] for side in (operands, results)]
@@ -69,6 +63,7 @@ class Runner:
         self.exact = lane.exact
         self._second_opinion = second_opinion
         self._draws = 0
+        self.operand_dtypes: list[torch.dtype] = []  # of the op that is being applied
 
     def _draw(self) -> int:
         self._draws += 1
@@ -113,6 +108,7 @@ class Runner:
             return leaf
 
         args, kwargs = substitute((node.args, node.kwargs), convert)
+        self.operand_dtypes = dtypes
         floats = [dtype for dtype in dtypes if is_inexact(dtype)]
         dtype = floats[0] if floats else torch.float32
         drawn = [fetch(draw)[0] for draw in node.draws]
@@ -162,6 +158,8 @@ class Runner:
 
     def _function(self, context: Context, in_whole_numbers: bool) -> Callable[..., Any]:
         op = context.node.op
+        if op.reference:
+            return op.reference
         is_distrusted = (op, in_whole_numbers) in self.oracle.distrusted
         if in_whole_numbers and (self._independent or is_distrusted):
             return witness_for(op, context)

@@ -1,6 +1,6 @@
 """Runs a whole program for real, and beside it one fp64 lane for each storage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -16,13 +16,15 @@ from assay.audit.lanes.tracer import Tracer
 from assay.audit.lanes.tracking import Executor, Tracking, plain_tensors
 from assay.audit.oracle import Oracle
 from assay.audit.results import Key
-from assay.ir.dtypes import is_inexact, wide
-from assay.ir.fragment import Node
+from assay.ir.dtypes import is_inexact, narrowed, wide
+from assay.ir.fragment import Node, Ref
 from assay.ir.gap import CannotJudge, Gap, Reason
 from assay.ir.op import Kind, Op, Role
+from assay.ir.structured import dense, is_structured, values_of, with_values
 from assay.ir.tensors import copy_into, view_like, whole_storage
 from assay.ir.trees import dtypes_in, flatten, substitute, tensors_in
 from assay.semantics.context import Taken
+from assay.semantics.structured import StructuredCall
 
 
 class Doubt(NamedTuple):
@@ -80,8 +82,13 @@ class Shadow(Tracking):
         self.given: dict[Key, Value] = {}  # to the cuts
         self._writers: dict[int, int] = {}  # of the copies that a cut is about to be given
         self.shapes_vary = False
+        # They read real memory, so only then do two forms of a program give them the same values.
+        self._feeds_unseen_kernels = oracle.meets_unseen_kernels and executor is None
 
     def read(self, tensor: torch.Tensor) -> Value:
+        if is_structured(tensor):
+            values = self.read(values_of(tensor))
+            return replace(values, tensor=dense(with_values(tensor, values.tensor)))
         if not has_plain_storage(tensor):
             return Value(tensor, tensor.dtype)
         self.before_reading(tensor)
@@ -89,6 +96,10 @@ class Shadow(Tracking):
         is_computed = shade.lane is not None
         value = self._lane_of(tensor) if is_computed else self._oracle.widen(tensor)
         return Value(value, tensor.dtype, shade.doubts, is_computed, shade.writer)
+
+    def assume(self, tensor: torch.Tensor, value: torch.Tensor) -> None:
+        """Gives a tensor a lane other than its real values."""
+        copy_into(self._lane_of(tensor, keep=True), value)
 
     def _lane_of(self, tensor: torch.Tensor, *, keep: bool = False) -> torch.Tensor:
         storage = tensor.untyped_storage()
@@ -104,7 +115,7 @@ class Shadow(Tracking):
         lane, dtype = shade.lane, tensor.dtype.to_real()
         if dtype != shade.dtype:
             # A bit cast needs the bits, so the lane is rounded to its real dtype first.
-            lane = self._oracle.widen(lane.to(shade.dtype).view(dtype))
+            lane = self._oracle.widen(narrowed(lane, shade.dtype).view(dtype))
         missing = storage.nbytes() // dtype.itemsize - lane.numel()
         if missing > 0:
             lane = torch.cat([lane, lane.new_zeros(missing)])
@@ -138,6 +149,7 @@ class Shadow(Tracking):
 
     def on_foreign_write(self, tensor: torch.Tensor, gap: Gap) -> None:
         super().on_foreign_write(tensor, gap)
+        self._oracle.meets_unseen_kernels = True
         self._shades[tensor.untyped_storage()] = Shade(doubts=frozenset([Doubt(gap)]))
 
     def follow_custom(self, op: Op, args: Args, kwargs: Kwargs) -> tuple[Any, Gap | None]:
@@ -155,6 +167,8 @@ class Shadow(Tracking):
             result = self.executor.call(op, args, kwargs)
             self._take_opaque(op, args, kwargs, result, gap, value_of)
             return result
+        if any(map(is_structured, inputs)):
+            return self._follow_structured(op, args, kwargs)
         if op.is_view or op.is_allocator:
             return self._follow_view(op, args, kwargs)
         if op.shapes_by_value:
@@ -170,12 +184,40 @@ class Shadow(Tracking):
         if not lanes and not tensors_in(result):
             return result
         try:
+            if any(map(is_structured, tensors_in(result))):
+                return self._compute_structured(StructuredCall(op, args, kwargs), list(map(self.read, inputs)), result)
             return self._compute(op, args, kwargs, result, lanes, state)
         except CannotJudge as error:
             if self._runner.exact and not self.pairing:
                 self._oracle.opaque[op.label] = error.gap
             self._take_opaque(op, args, kwargs, result, error.gap, self._copy_of_lane)
             return result
+
+    def _follow_structured(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
+        call = StructuredCall(op, args, kwargs)
+        operands = [self.read(values_of(x)) for x in tensors_in((args, kwargs))]
+        result = self.executor.call(op, args, kwargs)
+        try:
+            return self._compute_structured(call, operands, result)
+        except CannotJudge as error:
+            self._take_opaque(op, args, kwargs, result, error.gap, self._copy_of_lane)
+            return result
+
+    def _compute_structured(self, call: StructuredCall, operands: list[Value], result: Any) -> Any:
+        """A sparse or nested tensor's lane is that of its values."""
+        real = call.results(result)
+        outputs = list(map(values_of, real))
+        if all(output.untyped_storage() in call.unchanged for output in outputs):
+            return result
+        node = Node(0, call.on_values(real), tuple(map(Ref, range(len(operands)))), {}, dtypes_in(outputs))
+        pairs = [(operand.tensor, operand.dtype) for operand in operands]
+        lanes = self._runner.apply(node, lambda ref: pairs[ref.id], site_of(node, pairs, outputs))
+        fresh = [(x, lane) for x, lane in zip(outputs, lanes, strict=True) if x.untyped_storage() not in call.unchanged]
+        for output, lane in fresh:
+            self.assume(output, lane)
+        read: list[Shade | None] = [Shade(doubts=x.doubts, writer=x.writer) for x in operands]
+        self._note_written(node.op, [x for x, _ in fresh], read, _doubts_in(read), constant=False)
+        return result
 
     def _refused(self, op: Op) -> Gap | None:
         if op.row.why_no_reference:
@@ -212,7 +254,7 @@ class Shadow(Tracking):
         partner, doubts = self._partner(cuts.opaque_cut(op, args, kwargs, result, gap, value_of), inherited)
         assert partner
         for real, taken in zip(cuts.opaque_outputs(op, args, kwargs, result), partner.taken, strict=True):
-            copy_into(self._lane_of(real, keep=True), taken)
+            self.assume(real, taken)
             shade = self._shades[real.untyped_storage()]
             is_whole = real.nbytes == real.untyped_storage().nbytes()
             shade.doubts, shade.constant = doubts if is_whole else doubts | shade.doubts, False
@@ -248,7 +290,7 @@ class Shadow(Tracking):
         taken, doubts = self._taken(op, args, kwargs, result, state, shades)
         if op.role is Role.DRAWS:
             assert taken
-            copy_into(self._lane_of(outputs[0], keep=True), taken.value.reshape(outputs[0].shape))
+            self.assume(outputs[0], taken.value.reshape(outputs[0].shape))
             self._note_written(op, outputs[:1], [], doubts, constant=False)
             return result
 
@@ -295,6 +337,8 @@ class Shadow(Tracking):
         for tensor in tensors:
             shade = self._shades[tensor.untyped_storage()]
             shade.constant, shade.doubts = constant, shade.doubts | doubts
+            if self._feeds_unseen_kernels:
+                self._make_real_follow(tensor)
             if self.tracer:
                 shade.writer = self.tracer.record(op, parents, self._lane_of(tensor))
 

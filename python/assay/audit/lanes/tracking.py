@@ -1,6 +1,7 @@
 """A watcher that notices when something other than the ops it sees has computed a value."""
 
 import traceback
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
@@ -21,6 +22,10 @@ class Executor:
 
     def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
         return op.target(*args, **kwargs)
+
+    def beside(self, tracking: "Tracking") -> AbstractContextManager[Any]:
+        """Is entered for as long as that watcher runs."""
+        return nullcontext()
 
     def miss(self, gap: Gap) -> None:
         """Something was computed that it had no chance to see."""
