@@ -16,34 +16,28 @@ struct DLPackType {
   std::uint8_t code;
   std::uint8_t bits;
   DType dtype;
+  std::uint16_t lanes = 1;
 };
 
 // The codes are those of DLDataTypeCode in dlpack.h.
-constexpr std::array<DLPackType, 17> kDLPackTypes{{
-    {2, 64, DType::kFloat64},
-    {2, 32, DType::kFloat32},
-    {2, 16, DType::kFloat16},
-    {4, 16, DType::kBFloat16},
-    {10, 8, DType::kFloat8E4M3},
-    {11, 8, DType::kFloat8E4M3Fnuz},
-    {12, 8, DType::kFloat8E5M2},
-    {13, 8, DType::kFloat8E5M2Fnuz},
-    {0, 64, DType::kInt64},
-    {0, 32, DType::kInt32},
-    {0, 16, DType::kInt16},
-    {0, 8, DType::kInt8},
-    {1, 64, DType::kUInt64},
-    {1, 32, DType::kUInt32},
-    {1, 16, DType::kUInt16},
-    {1, 8, DType::kUInt8},
+constexpr std::array<DLPackType, 19> kDLPackTypes{{
+    {2, 64, DType::kFloat64},    {2, 32, DType::kFloat32},
+    {2, 16, DType::kFloat16},    {4, 16, DType::kBFloat16},
+    {10, 8, DType::kFloat8E4M3}, {11, 8, DType::kFloat8E4M3Fnuz},
+    {12, 8, DType::kFloat8E5M2}, {13, 8, DType::kFloat8E5M2Fnuz},
+    {14, 8, DType::kFloat8E8M0}, {17, 4, DType::kFloat4Pair, 2},
+    {0, 64, DType::kInt64},      {0, 32, DType::kInt32},
+    {0, 16, DType::kInt16},      {0, 8, DType::kInt8},
+    {1, 64, DType::kUInt64},     {1, 32, DType::kUInt32},
+    {1, 16, DType::kUInt16},     {1, 8, DType::kUInt8},
     {6, 8, DType::kBool},
 }};
 
 DType dtype_from_dlpack(const nanobind::dlpack::dtype& type) {
   const auto* found = std::ranges::find_if(kDLPackTypes, [&](const DLPackType& known) {
-    return known.code == type.code && known.bits == type.bits;
+    return known.code == type.code && known.bits == type.bits && known.lanes == type.lanes;
   });
-  if (found == kDLPackTypes.end() || type.lanes != 1) {
+  if (found == kDLPackTypes.end()) {
     throw std::invalid_argument(
         fmt::format("unsupported DLPack dtype (code {}, {} bits)", type.code, type.bits));
   }

@@ -10,6 +10,7 @@
 
 #include "binding/dlpack.h"
 #include "binding/topics.h"
+#include "core/judge/distribution.h"
 #include "core/judge/trial.h"
 
 namespace assay::binding {
@@ -73,6 +74,9 @@ void bind_lanes(nb::module_& module) {
                        int threads) {
         numeric::perturb(borrow(source), borrow(target), self.noise, {stream, threads});
       });
+  nb::class_<judge::Accumulator>(module, "Accumulator")
+      .def_ro("step", &judge::Accumulator::step)
+      .def_ro("run", &judge::Accumulator::run);
   nb::class_<Lane>(module, "Lane")
       .def(nb::init<>())
       .def_prop_ro("exact", &Lane::exact)
@@ -94,6 +98,7 @@ void bind_lanes(nb::module_& module) {
              return lane.shared_rounding(static_cast<DType>(dtype), draw);
            })
       .def("on_scalar", &Lane::on_scalar)
+      .def("accumulator", &Lane::accumulator)
       .def("widen_spread", [](const Lane& lane, nb::handle value, nb::handle exact, nb::handle spread,
                               std::uintptr_t stream, int threads) {
         numeric::widen_spread(borrow(value), borrow(exact), lane.weight, borrow(spread), {stream, threads});
@@ -171,6 +176,41 @@ void bind_trial(nb::module_& module) {
       .def("verdict", &Trial::verdict, nb::rv_policy::copy);
 }
 
+std::span<double> doubles_in(nb::handle capsule) {
+  const numeric::Tensor tensor = borrow(capsule);
+  const bool is_dense = tensor.rank == 1 && (tensor.size() < 2 || tensor.strides[0] == 1);
+  if (!is_dense || tensor.dtype != DType::kFloat64 || tensor.cuda_device >= 0) {
+    throw std::invalid_argument("expected a dense float64 vector on the host");
+  }
+  return {static_cast<double*>(tensor.data), static_cast<std::size_t>(tensor.size())};
+}
+
+void bind_distribution(nb::module_& module) {
+  using judge::Resolution;
+  module.attr("ENOUGH_DRAWS") = judge::kEnoughDraws;
+  nb::class_<Resolution>(module, "Resolution")
+      .def_ro("relative", &Resolution::relative)
+      .def_ro("absolute", &Resolution::absolute)
+      .def_ro("whole", &Resolution::whole)
+      .def_ro("chance", &Resolution::chance);
+  module.def("resolution_of",
+             [](int dtype, double terms) { return judge::resolution_of(static_cast<DType>(dtype), terms); });
+  module.def("distribution_verdict",
+             [](nb::handle low, nb::handle high, const std::vector<std::int64_t>& lags, std::int64_t number) {
+               return judge::distribution_verdict({doubles_in(low), doubles_in(high)}, lags, number);
+             });
+  module.def("place_picks", [](nb::handle weights, nb::handle picks, std::size_t rows, bool replaces,
+                               nb::handle low, nb::handle high) {
+    numeric::place_picks(doubles_in(weights), doubles_in(picks), rows, replaces,
+                         {doubles_in(low), doubles_in(high)});
+  });
+  module.def("bound_binomial",
+             [](nb::handle wins, nb::handle trials, nb::handle chances, nb::handle low, nb::handle high) {
+               numeric::bound_binomial(doubles_in(wins), doubles_in(trials), doubles_in(chances),
+                                       {doubles_in(low), doubles_in(high)});
+             });
+}
+
 }  // namespace
 
 void bind_judge(nb::module_& module) {
@@ -178,6 +218,7 @@ void bind_judge(nb::module_& module) {
   bind_lanes(module);
   bind_scores(module);
   bind_trial(module);
+  bind_distribution(module);
 }
 
 }  // namespace assay::binding

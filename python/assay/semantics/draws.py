@@ -56,6 +56,11 @@ def _whole_within(drawn: torch.Tensor, low: Any, high: Any) -> torch.Tensor:
     return whole if high is None else whole.clamp(min=low).clamp(max=high - 1)
 
 
+def _count(drawn: torch.Tensor, least: int, most: Any) -> torch.Tensor:
+    # A narrow integer dtype wraps round.
+    return _within(drawn, least, most).floor() if drawn.is_floating_point() else drawn
+
+
 def _permutation(drawn: torch.Tensor) -> torch.Tensor:
     places = torch.arange(len(drawn), device=drawn.device)
     return torch.empty_like(places).scatter_(0, drawn.argsort(stable=True), places)
@@ -81,6 +86,10 @@ class Family(NamedTuple):
     is_shared: bool = True  # otherwise each of its ops has a distribution of its own
 
 
+def _own(nearest_possible: Callable[..., torch.Tensor]) -> Family:
+    return Family(_every_parameter, nearest_possible, is_shared=False)
+
+
 FAMILIES = {
     "mask": Family(_chance_to_keep, _zero_or_one),
     "uniform": Family(lambda op, named: [named.get("from", 0), named.get("to", 1)], _within),
@@ -92,7 +101,19 @@ FAMILIES = {
     "permutation": Family(lambda op, named: [], _permutation),
     "categories": Family(lambda op, named: [named["self"], named["replacement"]], _categories),
     "nonnegative": Family(_every_parameter, lambda drawn, *_: _within(drawn, 0, torch.inf), is_shared=False),
-    "other": Family(_every_parameter, lambda drawn, *_: drawn, is_shared=False),
+    "exponential": _own(lambda drawn, *_: _within(drawn, 0, torch.inf)),
+    "log_normal": _own(lambda drawn, *_: _within(drawn, 0, torch.inf)),
+    "gamma": _own(lambda drawn, *_: _within(drawn, 0, torch.inf)),
+    "dirichlet": _own(lambda drawn, *_: _within(drawn, 0, 1)),
+    "cauchy": _own(lambda drawn, *_: _within(drawn, -torch.inf, torch.inf)),
+    "geometric": _own(lambda drawn, *_: _count(drawn, 1, torch.inf)),
+    "poisson": _own(lambda drawn, *_: _count(drawn, 0, torch.inf)),
+    "binomial": Family(
+        lambda op, named: [named["count"], named["prob"]],
+        lambda drawn, trials, _: _count(drawn, 0, trials),
+        is_shared=False,
+    ),
+    "other": _own(lambda drawn, *_: drawn),
 }
 
 

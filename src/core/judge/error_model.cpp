@@ -29,6 +29,11 @@ constexpr double kPartialSumUlps = 6;
 constexpr double kIntermediateUlps = 2;
 constexpr double kCoordinateUnits = 8;  // per element of the longest axis
 constexpr double kTransformFactor = 32;
+// Hopper's fp8 tensor cores keep 13 fraction bits, and a value is on average 1.39 times its power of two.
+constexpr double kFastAccumulatorStep = 0x1p-13 / 1.39;
+constexpr std::int64_t kTermsBeforePromotion = 128;
+// A weight's one rounding is shared between the floats that it is multiplied by: a scale and an activation.
+constexpr double kNarrowWeightUlps = 0.75;
 
 constexpr double kTf32HalfUlp = 0x1p-11;
 constexpr numeric::Format kSmallWholeNumbers{12, 2048, HUGE_VAL};  // its values are 1 apart up to 4,096
@@ -39,6 +44,16 @@ constexpr double kRewriteAbsolute = 0x1p-40;
 double unit_of(DType dtype) { return dtype == DType::kFloat64 ? kUnit64 : kUnit32; }
 
 bool is_narrow(DType dtype) { return numeric::is_float(dtype) && dtype > DType::kFloat32; }
+
+// No kernel computes in such a dtype, and no compiler skips a cast to it.
+bool is_quantised(DType dtype) { return numeric::is_float(dtype) && numeric::size_of(dtype) == 1; }
+
+// The coarsest dtype in which an op on these two may keep a partial result.
+DType storage_of(DType a, DType b) {
+  return std::max(is_quantised(a) ? DType::kFloat32 : a, is_quantised(b) ? DType::kFloat32 : b);
+}
+
+bool may_use(const Lane& lane, Arithmetic weaker) { return lane.arithmetic == weaker || lane.in_program; }
 
 bool multiplies_matrices(const OpModel& model) { return model.kind >= OpKind::kProduct; }
 
@@ -86,6 +101,10 @@ std::string_view describe(Arithmetic arithmetic) {
       return "coordinates computed in float32";
     case Arithmetic::kTransformConvolution:
       return "a Winograd or FFT convolution";
+    case Arithmetic::kFastAccumulation:
+      return "fast accumulation, which keeps 14 bits of a sum";
+    case Arithmetic::kNarrowWeights:
+      return "weights dequantised to 16 bits";
     default:
       return "rounding";
   }
@@ -96,7 +115,7 @@ std::optional<Noise> Lane::on_input(const Site& site, DType dtype, std::uint64_t
   const DType working = simulated(*this, site.working, site.constant);
   // Type promotion casts an integer or a zero-dimensional operand down to the working dtype.
   const bool demoted = !model.accumulates() && is_narrow(working) && !is_narrow(dtype);
-  if (exact() || model.kind == OpKind::kRanking) return std::nullopt;
+  if (exact() || model.kind == OpKind::kRanking || dtype == DType::kFloat4Pair) return std::nullopt;
   if (!demoted && (rounded || !numeric::is_float(dtype))) return std::nullopt;
 
   Noise noise = blank_noise(*this, demoted ? working : simulated(*this, dtype, site.constant), draw);
@@ -111,12 +130,15 @@ std::optional<Noise> Lane::on_input(const Site& site, DType dtype, std::uint64_t
   if (model.drifts)
     noise.relative += std::min(model.terms / kTermsPerDriftUnit, kMaxDriftUnits) * unit_of(dtype);
   if (model.kind == OpKind::kAttention) noise.ulps = 1;
+  if (model.factors == semantics::Factors::kIntegerWeights && may_use(*this, Arithmetic::kNarrowWeights)) {
+    noise.ulps = kNarrowWeightUlps;
+  }
   if (multiplies_matrices(model) && hardware.tf32 && dtype == DType::kFloat32) {
     noise.relative += 2 * kTf32HalfUlp;
   }
 
   if (arithmetic == Arithmetic::kStorageIntermediates && model.kind != OpKind::kMove) {
-    noise.format = numeric::format_of(std::max(dtype, working));
+    noise.format = numeric::format_of(storage_of(dtype, working));
     noise.ulps = kIntermediateUlps;
   } else if (arithmetic == Arithmetic::kFloat32Coordinates && model.kind == OpKind::kResample) {
     noise.relative += kCoordinateUnits * model.terms * kUnit32;
@@ -134,7 +156,7 @@ std::optional<Noise> Lane::on_input(const Site& site, DType dtype, std::uint64_t
 
 std::optional<Noise> Lane::on_output(const Site& site, DType dtype, std::uint64_t draw) const {
   const OpModel& model = site.model;
-  if (exact() || model.kind <= OpKind::kRanking) return std::nullopt;
+  if (exact() || model.kind <= OpKind::kRanking || dtype == DType::kFloat4Pair) return std::nullopt;
   Noise noise = blank_noise(*this, simulated(*this, dtype, site.constant), draw);
   noise.ulps = 1;
   noise.relative =
@@ -146,16 +168,19 @@ std::optional<Noise> Lane::on_output(const Site& site, DType dtype, std::uint64_
     noise.format = {numeric::format_of(DType::kFloat32).precision, noise.format.min_normal, noise.format.max};
     noise.ulps = 0;
   }
-  if (arithmetic == Arithmetic::kStorageIntermediates) {
+  // Scales put the largest value at the very end of the range, where noise would overflow and rounding does
+  // not.
+  if (is_quantised(dtype) && !rounded) noise.format.max = HUGE_VAL;
+  if (arithmetic == Arithmetic::kStorageIntermediates && !is_quantised(dtype)) {
     noise.ulps = model.accumulates() ? kPartialSumUlps : kIntermediateUlps;
     if (numeric::is_float(site.working))
-      noise.format.precision = numeric::format_of(std::max(dtype, site.working)).precision;
+      noise.format.precision = numeric::format_of(storage_of(dtype, site.working)).precision;
   }
   return noise;
 }
 
 std::optional<Noise> Lane::on_stored(DType dtype, std::uint64_t draw) const {
-  if (amplitude == 0) return std::nullopt;
+  if (amplitude == 0 || is_quantised(dtype)) return std::nullopt;
   Noise noise = blank_noise(*this, dtype, draw);
   noise.ulps = 1;
   noise.relative = kRoundedUnits * unit_of(dtype);
@@ -180,6 +205,12 @@ double Lane::on_scalar(const Site& site, double value, std::uint64_t draw) const
   noise.keep_exact = true;
   const double result = perturbed(value, noise);
   return std::isfinite(result) ? result : value;
+}
+
+std::optional<Accumulator> Lane::accumulator(std::int64_t terms, bool is_fast) const {
+  if (amplitude == 0 || !may_use(*this, Arithmetic::kFastAccumulation)) return std::nullopt;
+  if (!is_fast && !hardware.tensor_cores) return std::nullopt;
+  return Accumulator{kFastAccumulatorStep, is_fast ? terms : std::min(terms, kTermsBeforePromotion)};
 }
 
 numeric::Envelope own_envelope(const OpModel& model, DType dtype, Hardware hardware) {

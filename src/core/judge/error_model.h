@@ -17,6 +17,8 @@ enum class Arithmetic {
   kStorageIntermediates,
   kFloat32Coordinates,
   kTransformConvolution,
+  kFastAccumulation,
+  kNarrowWeights,
 };
 
 // Completes "explained by ...".
@@ -34,6 +36,13 @@ struct Site {
   bool constant = false;                              // it depends on no input, so a compiler may fold it
 };
 
+// A short accumulator, which cuts each term off towards zero. What that loses depends on the signs of the
+// terms, so the product's reference simulates it.
+struct Accumulator {
+  double step = 0;       // the mean spacing of its values, relative to their size
+  std::int64_t run = 0;  // the terms that it takes before it is added to a float32 total
+};
+
 // One fp64 copy of a computation: exact, truly rounded, or with simulated rounding.
 struct Lane {
   Arithmetic arithmetic = Arithmetic::kStandard;
@@ -42,6 +51,8 @@ struct Lane {
   bool rounded = false;
   std::uint64_t seed = 0;
   double weight = 0;  // of this lane's distance from the exact one, in the spread
+  // A whole program gets no second trial, so its lanes use the arithmetics of quantised kernels at once.
+  bool in_program = false;
 
   bool exact() const { return amplitude == 0 && !rounded; }
   // Seeds the order in which this lane breaks ties. 0 leaves them in their order of occurrence.
@@ -56,6 +67,8 @@ struct Lane {
   // one bias round the same way, which shifts their mean however many there are.
   double shared_rounding(numeric::DType dtype, std::uint64_t draw) const;
   double on_scalar(const Site& site, double value, std::uint64_t draw) const;
+  // For a sum of fp8 products. `is_fast` is the call's use_fast_accum.
+  std::optional<Accumulator> accumulator(std::int64_t terms, bool is_fast) const;
 };
 
 // The allowance for a result's last step, before any lane has run.

@@ -69,7 +69,8 @@ OpModel model_of(const semantics::Row& row, const std::vector<Shape>& inputs,
                 .cancels = row.cancels,
                 .scatters = row.scatters,
                 .takes_extreme = row.takes_extreme,
-                .counts = row.counts};
+                .counts = row.counts,
+                .factors = row.factors};
   if (!model.accumulates()) return model;
   model.terms = terms_of(row, inputs, outputs);
   // Attention and resampling take weighted means.
@@ -78,8 +79,13 @@ OpModel model_of(const semantics::Row& row, const std::vector<Shape>& inputs,
 }
 
 OpModel loosest(const OpModel& a, const OpModel& b) {
-  return {std::max(a.kind, b.kind), std::max(a.terms, b.terms), a.cancels || b.cancels,
-          a.scatters || b.scatters, a.drifts || b.drifts,       a.takes_extreme || b.takes_extreme};
+  return {.kind = std::max(a.kind, b.kind),
+          .terms = std::max(a.terms, b.terms),
+          .cancels = a.cancels || b.cancels,
+          .scatters = a.scatters || b.scatters,
+          .drifts = a.drifts || b.drifts,
+          .takes_extreme = a.takes_extreme || b.takes_extreme,
+          .factors = a.factors == semantics::Factors::kPlain ? b.factors : a.factors};
 }
 
 }  // namespace assay::judge

@@ -20,6 +20,7 @@ struct OpModel {
   bool drifts = false;
   bool takes_extreme = false;
   bool counts = false;
+  semantics::Factors factors = semantics::Factors::kPlain;
 
   bool accumulates() const { return kind >= OpKind::kSum; }
 };

@@ -23,6 +23,8 @@ constexpr double kBackstopWorstGate = 400;
 constexpr double kPlainRms = 60;
 constexpr double kPlainElements = 64;
 constexpr int kPlainLanes = 8;
+// A short accumulator may lean this many times as far as its simulation does.
+constexpr double kLeanMargin = 1.5;
 
 bool is_local(Scope scope) { return scope <= Scope::kComposite; }
 
@@ -42,7 +44,15 @@ Gates gates_for(const Criteria& criteria) {
 }
 
 std::vector<Arithmetic> weaker_arithmetics(const Criteria& criteria) {
+  using semantics::Factors;
   std::vector<Arithmetic> weaker;
+  if (const Factors factors = criteria.model.factors; factors != Factors::kPlain) {
+    // A compiler's templates for these products use the same instructions as a library does.
+    if (!is_local(criteria.scope)) return weaker;
+    if (factors == Factors::kScaledFloats) weaker.push_back(Arithmetic::kFastAccumulation);
+    if (factors == Factors::kIntegerWeights && criteria.narrow) weaker.push_back(Arithmetic::kNarrowWeights);
+    return weaker;
+  }
   const bool atomic = criteria.scope == Scope::kGeneratedKernel && criteria.model.scatters;
   if (criteria.scope != Scope::kLibraryOp && !atomic) return weaker;
   if (criteria.model.kind == OpKind::kResample) weaker.push_back(Arithmetic::kFloat32Coordinates);
@@ -52,6 +62,11 @@ std::vector<Arithmetic> weaker_arithmetics(const Criteria& criteria) {
   if (criteria.narrow && criteria.model.kind > OpKind::kRanking)
     weaker.push_back(Arithmetic::kStorageIntermediates);
   return weaker;
+}
+
+// What is left of a lean, after the part that goes the way of a lane's own.
+double lean_beyond(double lean, double of_lane) {
+  return lean - std::clamp(lean, std::min(kLeanMargin * of_lane, 0.0), std::max(kLeanMargin * of_lane, 0.0));
 }
 
 std::string reason_for(const Reading& reading, const numeric::Sums& sums) {
@@ -143,6 +158,7 @@ Lane Trial::lane_at(int index, Arithmetic arithmetic) const {
   } else {
     lane.amplitude = kProgramAmplitude;
     lane.weight = 1 / kProgramAmplitude;
+    lane.in_program = criteria_.scope != Scope::kRewrite;
   }
   if (index % 2 == 1) lane.amplitude = -lane.amplitude;
   return lane;
@@ -167,6 +183,7 @@ void Trial::add_lane(int result, const Lane& lane, const numeric::Sums& sums) {
   constexpr double kRoundedMargin = 1.25;
   constexpr double kNoisyMargin = 2;
   Suspect& suspect = suspects_.at(result);
+  suspect.last_lane = sums;
   double& allowed = in_weaker_round() ? suspect.weaker_lane_bias : suspect.lane_bias;
   const double margin = lane.rounded ? kRoundedMargin : kNoisyMargin / std::abs(lane.amplitude);
   allowed = std::max(allowed, margin * bias_of(sums));
@@ -182,11 +199,18 @@ void Trial::add_result(int result, const numeric::Sums& sums) {
     suspect.open = suspect.verdict.outcome == Outcome::kWrong;
     return;
   }
-  // A weaker arithmetic scatters errors more widely but does not make them lean, so bias keeps its old scale.
   numeric::Sums weaker = sums;
-  weaker.gain = suspect.standard.gain;
-  weaker.offset = suspect.standard.offset;
-  if (rms_of(sums) > 0) gates.lane_bias += suspect.weaker_lane_bias * rms_of(suspect.standard) / rms_of(sums);
+  if (rounds_[round_].arithmetic == Arithmetic::kFastAccumulation) {
+    // Cutting terms off does make errors lean, but only one way, and only as far as the lanes show.
+    weaker.gain = lean_beyond(sums.gain, suspect.last_lane.gain);
+    weaker.offset = lean_beyond(sums.offset, suspect.last_lane.offset);
+  } else {
+    // The others scatter errors more widely but do not make them lean, so bias keeps its old scale.
+    weaker.gain = suspect.standard.gain;
+    weaker.offset = suspect.standard.offset;
+    if (rms_of(sums) > 0)
+      gates.lane_bias += suspect.weaker_lane_bias * rms_of(suspect.standard) / rms_of(sums);
+  }
   // Where every element carries its error, it follows the partial sums, whose sizes no lane knows.
   if (rms_of(suspect.standard) > kRmsGate) gates.worst *= kDenseWorstSlack;
   if (read_gates(weaker, gates).outside()) return;

@@ -78,6 +78,7 @@ class Trial {
     bool open = true;
     Verdict verdict;
     numeric::Sums standard;  // as last scored against the standard arithmetic
+    numeric::Sums last_lane;
     double lane_bias = 0;
     double weaker_lane_bias = 0;
   };

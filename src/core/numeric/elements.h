@@ -48,6 +48,10 @@ ASSAY_PORTABLE float decode_narrow(DType dtype, std::uint32_t bits) {
       return decode_small_float<4, 3, 8, Specials::kMinusZeroIsNan>(bits);
     case DType::kFloat8E5M2Fnuz:
       return decode_small_float<5, 2, 16, Specials::kMinusZeroIsNan>(bits);
+    case DType::kFloat8E8M0:
+      return bits == 0xff ? NAN : float_from_bits(bits == 0 ? 1U << 22U : bits << 23U);
+    case DType::kFloat4Pair:
+      return static_cast<float>(bits);
     default:
       return float_from_bits(bits << 16U);
   }

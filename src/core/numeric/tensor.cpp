@@ -22,7 +22,7 @@ constexpr Format native_format() {
 }
 
 // In the order of DType.
-constexpr std::array<DTypeFacts, 17> kDTypes{{
+constexpr std::array<DTypeFacts, 19> kDTypes{{
     {"float64", 8, native_format<double>()},
     {"float32", 4, native_format<float>()},
     {"float16", 2, {11, 0x1p-14, 65504}},
@@ -31,6 +31,8 @@ constexpr std::array<DTypeFacts, 17> kDTypes{{
     {"float8_e5m2", 1, {3, 0x1p-14, 57344}},
     {"float8_e4m3fnuz", 1, {4, 0x1p-7, 240}},
     {"float8_e5m2fnuz", 1, {3, 0x1p-15, 57344}},
+    {"float8_e8m0fnu", 1, {1, 0x1p-127, 0x1p127}},
+    {"float4_e2m1fn_x2", 1, native_format<float>()},
     {"int64", 8},
     {"int32", 4},
     {"int16", 2},

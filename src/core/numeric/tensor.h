@@ -16,6 +16,8 @@ enum class DType {
   kFloat8E5M2,
   kFloat8E4M3Fnuz,
   kFloat8E5M2Fnuz,
+  kFloat8E8M0,  // a power of two
+  kFloat4Pair,  // two floats in one byte, which is read as that byte's number
   kInt64,
   kInt32,
   kInt16,

@@ -68,6 +68,10 @@ void convert(DType dtype, const void* from, int count, double* to) {
       return convert_float8<DType::kFloat8E4M3Fnuz>(from, count, to);
     case DType::kFloat8E5M2Fnuz:
       return convert_float8<DType::kFloat8E5M2Fnuz>(from, count, to);
+    case DType::kFloat8E8M0:
+      return convert_float8<DType::kFloat8E8M0>(from, count, to);
+    case DType::kFloat4Pair:
+      return convert_float8<DType::kFloat4Pair>(from, count, to);
     default:
       return convert_float32(static_cast<const float*>(from), count, to);
   }
