@@ -12,7 +12,7 @@ from assay.adapter.ops import leaves_of
 from assay.adapter.user_calls import register
 from assay.audit.engine import audit
 from assay.errors import BadRequest
-from assay.models.caller import from_callable, name_of
+from assay.models.caller import as_module, from_callable, name_of
 
 Check = Literal["ops", "kernels", "rewrites", "program"]
 Mode = Literal["inference", "training"]
@@ -90,7 +90,7 @@ def check(
         for what, names, known in options:
             BadRequest.require(what, names, list(known))
         subject = from_callable(module, inputs, reference)
-        parameters = module.parameters() if isinstance(module, torch.nn.Module) else ()
+        parameters = as_module(module).parameters()
         tensors = (t for t in (*parameters, *leaves_of(inputs)) if isinstance(t, torch.Tensor))
         device = next((tensor.device.type for tensor in tensors if not tensor.is_cpu), "cpu")
         request = _native.CaseRequest()

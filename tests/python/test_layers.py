@@ -10,7 +10,7 @@ import torch
 
 import assay
 from assay import _native, semantics
-from assay.semantics import draws, numpy_formulas, second_opinions
+from assay.semantics import departures, draws, factorisations, numpy_formulas, second_opinions
 
 PACKAGE = Path(assay.__file__).parent
 FILES = sorted(PACKAGE.rglob("*.py"))
@@ -67,10 +67,13 @@ def test_every_function_that_a_row_names_exists():
         assert row.reference in {"", *semantics.REFERENCES}, op
         assert row.draws in {"", *draws.FAMILIES}, op
         assert row.in_steps in {"", *second_opinions.IN_STEPS}, op
+        assert row.validity in {"", *factorisations.VALIDITIES}, op
+        assert row.differentiates in {"", *departures.DEPARTURES}, op
         assert row.second_opinion in opinions, op
         assert row.second_opinion != "numpy" or row.plain_name in numpy_formulas.FOR_WHOLE_NUMBERS, op
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="some ops are newer")
 def test_every_row_of_aten_is_of_a_real_op():
     pkgutil.resolve_name("torch._inductor.lowering")  # which defines some
     names = [op.removeprefix("aten.") for op in _native.listed_ops() if op.startswith("aten.")]

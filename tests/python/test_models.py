@@ -115,7 +115,7 @@ def test_the_callers_module_and_inputs_never_change():
     module, x = torch.nn.BatchNorm1d(2), torch.randn(4, 4)
     module.derived = module.weight * 2
     before = state(module), x.clone()
-    copy, (left, whole), _ = models.from_module(module, (x[:, ::2], x)).instance(0)
+    copy, (left, whole), _ = models.from_callable(module, (x[:, ::2], x)).instance(0)
     copy(left).sum().backward()
     whole.zero_()
     assert left.stride() == (4, 2) and not left.any()

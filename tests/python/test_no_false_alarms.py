@@ -11,6 +11,7 @@ import assay
 from assay.testing import assert_sound
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+loops_may_mutate = pytest.mark.skipif(torch.__version__ < "2.13", reason="PyTorch refuses such a loop")
 
 
 @contextmanager
@@ -67,10 +68,12 @@ class CountingLoop(nn.Module):
         return torch.while_loop(go_on, lambda turn, value: (turn + 1, value * 0.5), start)[1] + self.tests
 
 
+@loops_may_mutate
 def test_a_loop_that_mutates_passes():
     assert_sound(CountingLoop(lambda tests: None), batch())
 
 
+@loops_may_mutate
 def test_a_write_that_a_compiled_loop_loses_is_blamed_on_the_loop():
     verdict = assay.check(CountingLoop(lambda tests: tests.add_(0.5)), batch())
     assert wrong_findings(verdict) == [("compiled", "kernel", "higher_order.while_loop")]

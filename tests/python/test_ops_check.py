@@ -96,7 +96,7 @@ def test_unusual_calls_are_judged_sound(body):
 
 
 def test_what_has_no_reference_is_not_passed():
-    verdict = check_ops(Program(lambda h: torch.linalg.qr(h)[0]), batch())
+    verdict = check_ops(Program(lambda h: h.nextafter(h)), batch())
     assert (verdict.status, verdict.coverage["ops"]) == ("inconclusive", (1, 2))
 
 

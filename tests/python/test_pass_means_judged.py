@@ -169,14 +169,8 @@ def test_an_integer_kernel_is_not_its_own_witness(op):
     calls = itertools.count()
     for spoil in (lambda y: y + 1, lambda y: y + 1 + next(calls)):
         with spoiled(op, spoil, dtypes=[torch.int32]):
-            verdict = assay.check(nn.Sequential(_Calling(body)), codes, checks=["ops"])
+            verdict = assay.check(body, codes, checks=["ops"])
         assert wrong_findings(verdict) == [("eager", "op", f"aten.{op.partition('.')[0]}")]
-
-
-class _Calling(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.forward = function
 
 
 def test_a_kernel_that_gives_garbage_in_every_dtype_is_wrong():

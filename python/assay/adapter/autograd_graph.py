@@ -44,8 +44,16 @@ class Subgraph:
         is_made_here = all(edge[0] in self._nodes for edge in outputs)
         return bool(self._nodes) and is_made_here and inner.isdisjoint(outputs) and bool(inputs)
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether it gives gradients to nothing but those inputs."""
+        edges = (edge for node in self._nodes for edge in node.next_functions)
+        return all(edge[0] is None or edge[0] in self._nodes or edge in self._inputs for edge in edges)
+
     def listen(
-        self, on_entering: Callable[[int, torch.Tensor], None], on_leaving: Callable[[int, torch.Tensor], None]
+        self,
+        on_entering: Callable[[int, torch.Tensor], None],
+        on_leaving: Callable[[int, torch.Tensor], None],
     ) -> None:
         """Each is told of a position and a gradient, or part of one. Of equal tensors, the first is named."""
 
@@ -61,6 +69,8 @@ class Subgraph:
 
         for node in self._nodes:
             entering = {e[1]: self._outputs.index(e) for e in self._outputs if e and e[0] is node}
-            leaving = {i: self._inputs.index(e) for i, e in enumerate(node.next_functions) if e in self._inputs}
+            leaving = {
+                i: self._inputs.index(e) for i, e in enumerate(node.next_functions) if e in self._inputs
+            }
             node.register_prehook(partial(before, entering))
             node.register_hook(partial(after, leaving))

@@ -103,7 +103,9 @@ def _function_calls(on_call: OnCall) -> Any:
         is_pytorchs = kind.__module__.startswith("torch.") and custom == kind.__name__
         if is_pytorchs and kind not in _references:
             return run(*args, **kwargs)
-        return _reported(on_call, UserCall(custom, kind.apply, _references.get(kind), None, args, kwargs), run)
+        return _reported(
+            on_call, UserCall(custom, kind.apply, _references.get(kind), None, args, kwargs), run
+        )
 
     return mock.patch.object(base, "apply", classmethod(apply), create=True)
 

@@ -101,7 +101,9 @@ class Claim:
 
     def pairs(self, oracle: Oracle, only: Collection[int] | None = None) -> Iterator[tuple[int, Pair]]:
         if len(self._computing) == 1 and self._computing[0].op.row.validity:
-            yield from ((i, pair) for i, pair in enumerate(self._residuals_in(oracle)) if only is None or i in only)
+            yield from (
+                (i, pair) for i, pair in enumerate(self._residuals_in(oracle)) if only is None or i in only
+            )
             return
         values = self._run(oracle, EXACT)
         self._model = self.evaluation.model()
@@ -153,7 +155,11 @@ class Claim:
         def blame(i: int) -> tuple[float, ...]:
             """Of equally graded results, the one computed through the fewest ops locates the fault best."""
             grade, score = assessments[i].severity
-            return grade, -len(fragment.behind(fragment.outputs[i])) if grade and not self._residuals else 0, score
+            return (
+                grade,
+                -len(fragment.behind(fragment.outputs[i])) if grade and not self._residuals else 0,
+                score,
+            )
 
         key = max(assessments, key=blame)
         worst, self.blamed = assessments[key], 0 if self._residuals else key

@@ -110,7 +110,9 @@ class State:
 
 def kept(results: Results) -> Results:
     """Copies that outlast the next execution."""
-    return {key: dense(tensor) if is_structured(tensor) else tensor.clone() for key, tensor in results.items()}
+    return {
+        key: dense(tensor) if is_structured(tensor) else tensor.clone() for key, tensor in results.items()
+    }
 
 
 def varying(first: Results, second: Results) -> set[Key]:

@@ -61,7 +61,9 @@ class Node:
     @property
     def computes(self) -> bool:
         op = self.op
-        return (op.is_dispatched or op.is_higher_order or op.is_lowering or bool(op.reference)) and not op.is_view
+        return (
+            op.is_dispatched or op.is_higher_order or op.is_lowering or bool(op.reference)
+        ) and not op.is_view
 
     @property
     def can_be_at_fault(self) -> bool:

@@ -69,6 +69,8 @@ class Op:
         return [value for group in values for value in group if value is not None]
 
 
-def plain_op(label: str, target: Callable[..., Any], reference: Callable[..., Any], *, is_formula: bool = False) -> Op:
+def plain_op(
+    label: str, target: Callable[..., Any], reference: Callable[..., Any], *, is_formula: bool = False
+) -> Op:
     """A function from tensors to a list of them, as an op."""
     return Op(target, label, label, row_of("", False), reference=reference, is_formula=is_formula)

@@ -28,7 +28,11 @@ def with_values(like: Tensor, values: Tensor) -> Tensor:
     if not is_structured(like):
         return values
     if like.is_nested:
-        layout = like._nested_tensor_size(), like._nested_tensor_strides(), like._nested_tensor_storage_offsets()
+        layout = (
+            like._nested_tensor_size(),
+            like._nested_tensor_strides(),
+            like._nested_tensor_storage_offsets(),
+        )
         return torch._nested_view_from_buffer(values, *layout)
     if like.is_sparse:
         indices = like._indices().to(values.device)
@@ -54,7 +58,9 @@ def _places(tensor: Tensor) -> tuple[torch.Size, Tensor]:
     else:
         shape = tensor.shape
     if shape.numel() > MOST_DENSE_ELEMENTS:
-        raise CannotJudge(Reason.NOT_STRIDED, "a huge sparse or nested tensor", f"its dense shape is {[*shape]}")
+        raise CannotJudge(
+            Reason.NOT_STRIDED, "a huge sparse or nested tensor", f"its dense shape is {[*shape]}"
+        )
     grid = torch.arange(shape.numel(), device=values.device).view(shape)
     if tensor.is_nested:
         places = torch.full_like(values, shape.numel(), dtype=torch.int64)
@@ -76,7 +82,9 @@ def _compressed_places(tensor: Tensor, grid: Tensor) -> Tensor:
     is_blocked = tensor.layout in (torch.sparse_bsr, torch.sparse_bsc)
     height, width = tensor.values().shape[len(batches) + 1 :][:2] if is_blocked else (1, 1)
     rows, columns, *rest = grid.shape[len(batches) :]
-    blocks = grid.view(batches.numel(), rows // height, height, columns // width, width, *rest).transpose(2, 3)
+    blocks = grid.view(batches.numel(), rows // height, height, columns // width, width, *rest).transpose(
+        2, 3
+    )
     major, minor = (part.reshape(batches.numel(), count) for part in (major, minor))
     batch = torch.arange(batches.numel(), device=grid.device)[:, None]
     return (blocks[batch, major, minor] if is_by_rows else blocks[batch, minor, major]).contiguous()
@@ -87,7 +95,9 @@ def dense(tensor: Tensor) -> Tensor:
     if not is_structured(tensor):
         return tensor
     (shape, places), values = _places(tensor), values_of(tensor)
-    flat = values.new_zeros(shape.numel() + 1).index_put_((places.flatten(),), values.flatten(), accumulate=True)
+    flat = values.new_zeros(shape.numel() + 1).index_put_(
+        (places.flatten(),), values.flatten(), accumulate=True
+    )
     return flat[:-1].view(shape)
 
 
@@ -99,6 +109,8 @@ def values_in(like: Tensor, whole: Tensor) -> Tensor:
     values = torch.cat([whole.flatten(), whole.new_zeros(1)])[places]
     if like.is_sparse and not like.is_coalesced():
         numbers = torch.arange(places.numel(), device=places.device).view(places.shape)
-        owners = numbers.new_zeros(whole.numel()).scatter_reduce_(0, places.flatten(), numbers.flatten(), "amax")
+        owners = numbers.new_zeros(whole.numel()).scatter_reduce_(
+            0, places.flatten(), numbers.flatten(), "amax"
+        )
         values.masked_fill_(owners[places] != numbers, 0)
     return values

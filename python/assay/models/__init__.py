@@ -6,11 +6,11 @@ from typing import cast
 from assay._native import CaseRequest
 from assay.errors import BadRequest
 from assay.models import files, suite_subject
-from assay.models.caller import from_module
+from assay.models.caller import from_callable
 from assay.models.recipe import Inputs, Request, Suite
 from assay.subject import Subject
 
-__all__ = ["from_module", "inputs", "is_known", "libraries", "load", "names"]
+__all__ = ["from_callable", "inputs", "is_known", "libraries", "load", "names"]
 
 _LIBRARIES = {
     "timm": ["timm"],

@@ -22,7 +22,10 @@ class StructuredCall:
         self._arguments = with_tensors((args, kwargs), lambda x: x.clone() if is_structured(x) else x)
         self.operands = tensors_in(self._arguments)
         self._written = op.written(args, kwargs)
-        given, written = ({values_of(x).untyped_storage() for x in tensors_in(part)} for part in ((args, kwargs), self._written))
+        given, written = (
+            {values_of(x).untyped_storage() for x in tensors_in(part)}
+            for part in ((args, kwargs), self._written)
+        )
         self.unchanged = given - written
 
     def results(self, returned: Any) -> list[Tensor]:
@@ -55,7 +58,11 @@ class StructuredCall:
 
         def fitted(result: Tensor, like: Tensor) -> Tensor:
             is_alike = values_of(result).shape == values_of(like).shape and not like.is_nested
-            return values_of(result) if is_alike and _same_entries(result, like) else values_in(like, dense(result))
+            return (
+                values_of(result)
+                if is_alike and _same_entries(result, like)
+                else values_in(like, dense(result))
+            )
 
         return self._as(lambda values, in_lane: list(map(fitted, self._on(values, in_lane), real)))
 

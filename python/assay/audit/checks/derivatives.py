@@ -60,7 +60,9 @@ class DerivativesCheck:
 
     def before_op(self, op: Op, args: Args, kwargs: Kwargs) -> None:
         latest, self._latest_node = self._latest_node, latest_autograd_node()
-        has_none = op.is_allocator or op.role is Role.DRAWS or (op.row.why_no_reference and not op.row.validity)
+        has_none = (
+            op.is_allocator or op.role is Role.DRAWS or (op.row.why_no_reference and not op.row.validity)
+        )
         if op.is_dispatched and not has_none:
             if latest != self._latest_node:
                 self._offer(op.label, op.target, op, args, kwargs, forward_mode=False)
@@ -72,7 +74,9 @@ class DerivativesCheck:
             with unwatched():
                 self._offer(call.label, call.function, None, call.args, call.kwargs, forward_mode=False)
 
-    def _offer(self, label: str, function: Any, op: Op | None, args: Args, kwargs: Kwargs, *, forward_mode: bool) -> None:
+    def _offer(
+        self, label: str, function: Any, op: Op | None, args: Args, kwargs: Kwargs, *, forward_mode: bool
+    ) -> None:
         tensors = tensors_in((args, kwargs))
         floats = [i for i, x in enumerate(tensors) if is_inexact(x.dtype)]
         # Under a function transform, the tensors here do not say which of them are differentiated.
@@ -106,7 +110,9 @@ class DerivativesCheck:
                 pair = Differences(self._oracle, sample, labels).pair(kept.forward_mode)
                 break
             except (RuntimeError, NotImplementedError) as error:
-                if not any(words in str(error) for words in ("not implemented", "not differentiable", "forward AD")):
+                if not any(
+                    words in str(error) for words in ("not implemented", "not differentiable", "forward AD")
+                ):
                     raise
                 sample.varied.pop()
                 if not sample.varied:

@@ -78,7 +78,11 @@ class GraphsCheck:
         compiled = step.run(
             step.prepare(), lambda function, instance: call.replay(call.region.compiled), observer
         )
-        opaque = [cut.gap for cut in exact.cuts if not cut.is_draw and cut.gap and cut.gap.what not in oracle.vouched]
+        opaque = [
+            cut.gap
+            for cut in exact.cuts
+            if not cut.is_draw and cut.gap and cut.gap.what not in oracle.vouched
+        ]
         if observer:
             exact = following(oracle, step, exact, observer.cuts)
             assert exact.script

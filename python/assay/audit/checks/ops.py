@@ -144,7 +144,9 @@ class OpsCheck(Executor):
             self._oracle.distrusted.add((op, False))
             blame_eager(self._oracle, self._record, doubt, assessment, place, backward)
 
-    def _settle(self, place: Place, backward: bool, is_referenced: bool, claim: Claim, assessment: Assessment) -> None:
+    def _settle(
+        self, place: Place, backward: bool, is_referenced: bool, claim: Claim, assessment: Assessment
+    ) -> None:
         node, inputs = claim.evaluation.fragment.nodes[0], claim.evaluation.inputs
         if assessment.gap:
             self._leave_unchecked(assessment.gap, is_referenced)

@@ -60,14 +60,20 @@ class _Call:
         """A kernel may use an input as scratch, so one counts only if the reference changes it."""
         outputs, after = self._run(function, list(inputs))
         is_real = function is self.user.function
-        return outputs + [x if is_real or not same_bits(x, y) else None for x, y in zip(after, inputs, strict=True)]
+        return outputs + [
+            x if is_real or not same_bits(x, y) else None for x, y in zip(after, inputs, strict=True)
+        ]
 
     def backward(self, function: Function, given: list[int], *tensors: Tensor) -> list[Tensor]:
         inputs, cotangents = [x.detach() for x in tensors[: len(self.inputs)]], tensors[len(self.inputs) :]
         with with_autograd(), torch.enable_grad():
             leaves = [inputs[i].requires_grad_() for i in self.differentiated]
             outputs = self._run(function, inputs)[0]
-            pairs = [(y, dy.clone()) for i, dy in zip(given, cotangents, strict=True) if (y := outputs[i]) is not None and y.requires_grad]
+            pairs = [
+                (y, dy.clone())
+                for i, dy in zip(given, cotangents, strict=True)
+                if (y := outputs[i]) is not None and y.requires_grad
+            ]
             roots, seeds = zip(*pairs, strict=True)
             return list(torch.autograd.grad(roots, leaves, seeds, materialize_grads=True))
 
@@ -84,7 +90,9 @@ class ReferencedCalls:
         """Whether a reference answers for what is being computed."""
         return self._depth > 0 or (bool(self._nodes) and running_autograd_node() in self._nodes)
 
-    def begin(self, user: UserCall, place: Place, backward: bool, before_reading: Reading) -> Callable[[Any], None]:
+    def begin(
+        self, user: UserCall, place: Place, backward: bool, before_reading: Reading
+    ) -> Callable[[Any], None]:
         tensors = tensors_in((user.args, user.kwargs))
         twins = [next(i for i, other in enumerate(tensors) if other is x) for x in tensors]
         is_recorded = torch.is_grad_enabled()
@@ -116,19 +124,24 @@ class ReferencedCalls:
 
         return end
 
-    def _claim(self, call: _Call, run: Callable[..., Any], inputs: list[Tensor], observed: list[Tensor]) -> Claim:
+    def _claim(
+        self, call: _Call, run: Callable[..., Any], inputs: list[Tensor], observed: list[Tensor]
+    ) -> Claim:
         user = call.user
         op = plain_op(user.label, partial(run, user.function), partial(run, user.reference), is_formula=True)
         return claim_on(op, inputs, observed)
 
     def _forward_claim(self, call: _Call, result: Any, inputs_now: list[Tensor]) -> Claim:
-        return self._claim(call, call.forward, call.inputs, [*tensors_in(result), *map(Tensor.detach, inputs_now)])
+        return self._claim(
+            call, call.forward, call.inputs, [*tensors_in(result), *map(Tensor.detach, inputs_now)]
+        )
 
     def _follow_backward(self, call: _Call, subgraph: Subgraph, before_reading: Reading) -> None:
         """Otherwise its backward is left to be judged op by op."""
         if not subgraph.is_separable:
             return
-        self._nodes |= subgraph.numbers
+        if subgraph.is_closed:
+            self._nodes |= subgraph.numbers
 
         def on_entering(position: int, gradient: Tensor) -> None:
             if position in call.cotangents:  # in an earlier backward pass
@@ -141,7 +154,9 @@ class ReferencedCalls:
             with _apart():
                 before_reading(gradient)
                 earlier = call.gradients.get(position)
-                call.gradients[position] = gradient.detach().clone() if earlier is None else earlier + gradient
+                call.gradients[position] = (
+                    gradient.detach().clone() if earlier is None else earlier + gradient
+                )
 
         subgraph.listen(on_entering, on_leaving)
 

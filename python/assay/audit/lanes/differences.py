@@ -69,7 +69,9 @@ class Differences:
         values = _real(span)
         typical = values.nan_to_num(0, 0, 0).abs().median() if values.numel() else values.new_ones(())
         zeros = self._uniform(values) * _OF_ZEROS * torch.where(typical > 0, typical, 1)
-        base = torch.where(values == 0, zeros, values * (1 - self._uniform(values) * _native.DERIVATIVE_JITTER))
+        base = torch.where(
+            values == 0, zeros, values * (1 - self._uniform(values) * _native.DERIVATIVE_JITTER)
+        )
         direction = (base * (2 * self._uniform(values) - 1)).nan_to_num_(0, 0, 0)
         as_given = torch.view_as_complex if span.is_complex() else Tensor.detach
         return as_given(base), as_given(direction)
@@ -81,7 +83,10 @@ class Differences:
         return {i: self._base[i] + self._direction[i] * (steps * _native.DERIVATIVE_STEP) for i in self._base}
 
     def _in_float64(self, point: dict[int, Tensor]) -> list[Tensor]:
-        return [self._viewed(i, point[i]) if i in point else self._oracle.widen(x) for i, x in enumerate(self._tensors)]
+        return [
+            self._viewed(i, point[i]) if i in point else self._oracle.widen(x)
+            for i, x in enumerate(self._tensors)
+        ]
 
     def _arguments(self, tensors: list[Tensor]) -> Any:
         remaining = iter(tensors)
@@ -100,7 +105,9 @@ class Differences:
         return self._outputs(op.written(args, kwargs) if op and result is None else result)
 
     @contextmanager
-    def _at(self, steps: int) -> Iterator[tuple[list[Tensor], Callable[[Tensor], Tensor], Callable[..., Tensor]]]:
+    def _at(
+        self, steps: int
+    ) -> Iterator[tuple[list[Tensor], Callable[[Tensor], Tensor], Callable[..., Tensor]]]:
         """The tensors to call it with, how to read a result in fp64, and how to make one with a given lane."""
         point = self._point(steps)
         if self._is_direct:
@@ -165,7 +172,9 @@ class Differences:
         right, spreads, sizes = (
             [(weights[i] * side[i]).nan_to_num_(0, 0, 0) for i in used] for side in (slopes, doubts, values)
         )
-        observed, exact = (torch.tensor([sum(float(x.sum()) for x in side)], dtype=torch.float64) for side in (terms, right))
+        observed, exact = (
+            torch.tensor([sum(float(x.sum()) for x in side)], dtype=torch.float64) for side in (terms, right)
+        )
         allowance = _native.derivative_allowance(_norm([*terms, *right]), _norm(sizes))
         return Pair(observed, exact, allowance, spread=torch.full_like(exact, _norm(spreads)))
 
@@ -178,8 +187,13 @@ class Differences:
             seeds = [_cotangent(weights[i], outputs[i]) for i in used]
             roots = [outputs[i] for i in used]
             gradients = torch.autograd.grad(roots, leaves, seeds, allow_unused=True) if used else ()
-        moves = [(g, _real(self._viewed(i, self._direction[i]))) for i, g in zip(self._base, gradients, strict=False)]
-        return used, [(_real(read(g)) * move).masked_fill_(move == 0, 0) for g, move in moves if g is not None]
+        moves = [
+            (g, _real(self._viewed(i, self._direction[i])))
+            for i, g in zip(self._base, gradients, strict=False)
+        ]
+        return used, [
+            (_real(read(g)) * move).masked_fill_(move == 0, 0) for g, move in moves if g is not None
+        ]
 
     def _by_tangents(self, weights: list[Tensor]) -> tuple[list[int], list[Tensor]]:
         with self._at(0) as (tensors, read, holding), forward_ad.dual_level():

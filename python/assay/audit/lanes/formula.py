@@ -50,10 +50,16 @@ class _InLane(Watcher):
             return result
         if not any(is_inexact(output.dtype) for output in outputs):
             return result
-        dtypes = tuple(cast or self._computed_in(x.dtype) if torch.is_tensor(x) else None for x in flatten(result))
+        dtypes = tuple(
+            cast or self._computed_in(x.dtype) if torch.is_tensor(x) else None for x in flatten(result)
+        )
         node = Node(0, op, args, kwargs, dtypes)
         operands = [(x, self._computed_in(x.dtype)) for x in tensors_in((args, kwargs))]
-        noisy = flatten(self._runner.apply(node, lambda x: (x, self._computed_in(x.dtype)), site_of(node, operands, outputs)))
+        noisy = flatten(
+            self._runner.apply(
+                node, lambda x: (x, self._computed_in(x.dtype)), site_of(node, operands, outputs)
+            )
+        )
         for own, value in zip(flatten(result), noisy, strict=False):
             if torch.is_tensor(own) and value is not None and value.shape == own.shape:
                 own.copy_(value)
@@ -71,6 +77,8 @@ def in_lane(node: Node, reference: Callable[..., Any], runner: Runner) -> Node:
         except Exception as error:
             if isinstance(error, CannotJudge) or is_out_of_memory(error):
                 raise
-            raise CannotJudge(Reason.NO_REFERENCE, label, f"its reference raised {describe(error)}") from error
+            raise CannotJudge(
+                Reason.NO_REFERENCE, label, f"its reference raised {describe(error)}"
+            ) from error
 
     return replace(node, op=replace(node.op, reference=run))

@@ -185,7 +185,9 @@ class Shadow(Tracking):
             return result
         try:
             if any(map(is_structured, tensors_in(result))):
-                return self._compute_structured(StructuredCall(op, args, kwargs), list(map(self.read, inputs)), result)
+                return self._compute_structured(
+                    StructuredCall(op, args, kwargs), list(map(self.read, inputs)), result
+                )
             return self._compute(op, args, kwargs, result, lanes, state)
         except CannotJudge as error:
             if self._runner.exact and not self.pairing:
@@ -212,7 +214,11 @@ class Shadow(Tracking):
         node = Node(0, call.on_values(real), tuple(map(Ref, range(len(operands)))), {}, dtypes_in(outputs))
         pairs = [(operand.tensor, operand.dtype) for operand in operands]
         lanes = self._runner.apply(node, lambda ref: pairs[ref.id], site_of(node, pairs, outputs))
-        fresh = [(x, lane) for x, lane in zip(outputs, lanes, strict=True) if x.untyped_storage() not in call.unchanged]
+        fresh = [
+            (x, lane)
+            for x, lane in zip(outputs, lanes, strict=True)
+            if x.untyped_storage() not in call.unchanged
+        ]
         for output, lane in fresh:
             self.assume(output, lane)
         read: list[Shade | None] = [Shade(doubts=x.doubts, writer=x.writer) for x in operands]
