@@ -1,23 +1,20 @@
 """Watching every op that a program calls, and the ways in which it can go round the dispatcher."""
 
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cache
 from typing import Any
 from unittest import mock
 
 import torch
 from torch.utils import _python_dispatch
 
-from assay import _native
 from assay.adapter.ops import has_plain_storage, op_of
+from assay.adapter.triton_launch import FUNCTIONAL_NODE, launches_reported, run_functional_node
 from assay.ir.op import Op, Role
 from assay.ir.trees import tensors_in
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
-_TRITON_LAUNCHERS = {"triton.runtime.jit": "JITFunction", "triton.runtime.interpreter": "InterpretedFunction"}
 
 
 class Watcher(_python_dispatch.TorchDispatchMode):
@@ -63,7 +60,13 @@ class Watcher(_python_dispatch.TorchDispatchMode):
         is_shy = "_get_current_dispatch_mode" in kernel.__globals__
         blind = mock.patch.dict(kernel.__globals__, _get_current_dispatch_mode=lambda: None)
         with blind if is_shy else nullcontext(), self:
+            if op.label == FUNCTIONAL_NODE:
+                return run_functional_node(kernel, kwargs, self.is_unwritten)
             return kernel(*args, **kwargs)
+
+    def is_unwritten(self, tensor: torch.Tensor) -> bool:
+        """Whether its memory is known never to have been set."""
+        return False
 
     def before_numpy(self, tensor: torch.Tensor) -> None:
         """Its memory is about to be shared with NumPy."""
@@ -82,20 +85,6 @@ def _active_watcher(*tensors: torch.Tensor) -> Watcher | None:
     return mode if isinstance(mode, Watcher) and all(map(has_plain_storage, tensors)) else None
 
 
-@cache
-def _launch_op(kernel: str) -> Op:
-    """It is called with a function that launches the kernel, and the tensors that it may read or write."""
-    label = f"triton.{kernel}"
-    return Op(
-        lambda launch, tensors: launch(),
-        kernel,
-        label,
-        _native.row_of(label, False),
-        defaults={"launch": None, "tensors": None},
-        overwrites=["tensors"],
-    )
-
-
 @contextmanager
 def bypasses_reported() -> Iterator[None]:
     """Tells the active watcher of values that leave for Python or NumPy, and of Triton's launches."""
@@ -112,25 +101,10 @@ def bypasses_reported() -> Iterator[None]:
         with unwatched() if watcher else nullcontext():
             return plain_tolist(watcher.for_tolist(tensor) if watcher else tensor)
 
-    def reporting(plain_run: Callable[..., Any]) -> Callable[..., Any]:
-        def run(kernel: Any, *args: Any, **kwargs: Any) -> Any:
-            tensors, launched = tensors_in((args, kwargs)), []
-            watcher = _active_watcher(*tensors)
-            if watcher is None or kwargs.get("warmup"):
-                return plain_run(kernel, *args, **kwargs)
-            with unwatched():
-                launch = lambda: launched.append(plain_run(kernel, *args, **kwargs))  # noqa: E731
-                watcher.call(_launch_op(kernel.fn.__name__), (launch, tensors), {})
-            return launched[0]
-
-        return run
-
     with ExitStack() as stack:
         for method in (numpy, tolist):
             stack.enter_context(
                 mock.patch.object(torch.Tensor, method.__name__, torch._disable_dynamo(method))
             )
-        for module, name in _TRITON_LAUNCHERS.items():
-            if launcher := getattr(sys.modules.get(module), name, None):
-                stack.enter_context(mock.patch.object(launcher, "run", reporting(launcher.run)))
+        stack.enter_context(launches_reported(_active_watcher, unwatched))
         yield
