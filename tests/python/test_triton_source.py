@@ -1,6 +1,6 @@
 """Hand-written Triton kernels are judged against their own source.
 
-Without a GPU the "compiler" is each kernel's formula in float32, which shares nothing with the interpretation.
+Without a GPU the "compiler" is each kernel's formula in float32, which owes nothing to Assay.
 """
 
 import inspect
@@ -177,7 +177,12 @@ def test_blocks_outside_the_sample_may_store_to_the_same_elements():
     places = torch.arange(16 * 400)
     places[16 * 200 : 16 * 201] = torch.arange(16)
     assert judged(kernels.scatter(places))[0] == "sound"
-    assert judged(kernels.scatter(places), one_percent)[0] == "wrong"
+    outcome, reason = judged(kernels.scatter(places), one_percent)
+    assert outcome == "wrong" and int(reason.split()[-4]) < 100
+
+
+def test_an_empty_grid_is_sound():
+    assert judged(kernels.add(0))[0] == "sound"
 
 
 @pytest.mark.parametrize(
@@ -316,7 +321,8 @@ ON_CUDA = kernels.SOUND | {
     "matmul_float8": lambda: kernels.matmul(torch.float8_e4m3fn, torch.float32, K=1024),
     "described": lambda: kernels.described("cuda"),
     "noise": kernels.noise,
-    "tuned": lambda: kernels.scale(kernels.tuned()),
+    "narrow_sums_down": lambda: kernels.narrow_sums(0),
+    "narrow_sums_across": lambda: kernels.narrow_sums(1),
 }
 
 
@@ -333,14 +339,14 @@ def judged_on_cuda(case, fault):
 
 
 @needs_cuda
-@pytest.mark.parametrize("name", [name for name in ON_CUDA if name != "tuned"])
+@pytest.mark.parametrize("name", ON_CUDA)
 def test_cuda_launch_is_sound(name):
     outcome, reason = judged_on_cuda(ON_CUDA[name](), None)
     assert outcome == "sound", reason
 
 
 @needs_cuda
-@pytest.mark.parametrize("name", [name for name in ON_CUDA if name not in ("tuned", "quantise")])
+@pytest.mark.parametrize("name", [name for name in ON_CUDA if not name.startswith(("quantise", "narrow"))])
 def test_cuda_fault_of_one_percent_is_wrong(name):
     outcome, reason = judged_on_cuda(ON_CUDA[name](), one_percent)
     assert outcome == "wrong", reason

@@ -72,7 +72,7 @@ def norm_kernel(x, weight, out, n, eps, BLOCK: tl.constexpr):
     values = tl.load(x + row + i, mask=i < n, other=0)
     wide = values.to(tl.float32)
     scaled = wide * inverse_norm(wide, n, eps)
-    if x.dtype.element_ty == tl.bfloat16:
+    if x.dtype.element_ty == tl.bfloat16:  # noqa: SIM108
         scaled = scaled.to(values.dtype)
     else:
         scaled = -scaled
@@ -109,6 +109,48 @@ def matmul(dtype=torch.float32, out_dtype=None, precision=None, shift=0, K=200):
     arguments = {"a": a, "b": b, "out": torch.zeros(100, 70, dtype=out_dtype or dtype), "M": 100, "N": 70}
     arguments |= {"K": K, "PRECISION": precision, "BLOCK": 64}
     return Case(matmul_kernel, (2, 2), arguments, lambda a, b: {"out": a @ b})
+
+
+@triton.jit
+def attention_kernel(q, k, v, out, WIDTH: tl.constexpr, BLOCK: tl.constexpr):
+    rows, across = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK), tl.arange(0, WIDTH)[None, :]
+    queries = tl.load(q + rows[:, None] * WIDTH + across)
+    top, total = tl.full([BLOCK], -float("inf"), tl.float32), tl.zeros([BLOCK], tl.float32)
+    mixed = tl.zeros([BLOCK, WIDTH], tl.float32)
+    for start in tl.range(0, (tl.program_id(0) + 1) * BLOCK, BLOCK):
+        columns = start + tl.arange(0, BLOCK)
+        scores = tl.dot(queries, tl.trans(tl.load(k + columns[:, None] * WIDTH + across))) * 0.125
+        scores = tl.where(rows[:, None] >= columns[None, :], scores, -1e30)
+        new_top = tl.maximum(top, tl.max(scores, 1))
+        weights, fading = tl.exp(scores - new_top[:, None]), tl.exp(top - new_top)
+        values = tl.load(v + columns[:, None] * WIDTH + across)
+        mixed = mixed * fading[:, None] + tl.dot(weights.to(values.dtype), values)
+        top, total = new_top, total * fading + tl.sum(weights, 1)
+    tl.store(out + rows[:, None] * WIDTH + across, mixed / total[:, None])
+
+
+def attention():
+    def formula(q, k, v):
+        scores = (q @ k.T / 8).masked_fill(torch.ones(128, 128).triu(1).bool(), -torch.inf)
+        weights = (scores - scores.amax(1, True)).exp()
+        rounded = weights if q.dtype == torch.float64 else weights.bfloat16().float()
+        return {"out": rounded @ v / weights.sum(1, True)}
+
+    q, k, v = (x.clone() for x in normal(3, 128, 64, dtype=torch.bfloat16))
+    arguments = {"q": q, "k": k, "v": v, "out": torch.zeros_like(q), "WIDTH": 64, "BLOCK": 64}
+    return Case(attention_kernel, (2,), arguments, formula)
+
+
+@triton.jit
+def narrow_sums_kernel(x, out, AXIS: tl.constexpr, BLOCK: tl.constexpr):
+    i = tl.arange(0, BLOCK)
+    tl.store(out + i, tl.sum(tl.load(x + i[:, None] * BLOCK + i[None, :]), AXIS))
+
+
+def narrow_sums(axis):
+    """Triton adds bfloat16 in bfloat16."""
+    x = normal(128, 128, dtype=torch.bfloat16) + 1
+    return Case(narrow_sums_kernel, (1,), {"x": x, "out": x[0].clone(), "AXIS": axis, "BLOCK": 128}, None)
 
 
 @triton.jit
@@ -178,7 +220,7 @@ def functions():
 @triton.jit
 def integers_kernel(x, out, n, BLOCK: tl.constexpr):
     i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    bits = tl.load(x + i, mask=i < n and i >= 0).to(tl.uint16, bitcast=True)
+    bits = tl.load(x + i, mask=i < n and n > 0).to(tl.uint16, bitcast=True)
     total = (bits >> 7).to(tl.int32) + (bits.to(tl.int16, bitcast=True) >> 15) + (bits > 40000)
     for k in range(-3, 0):
         total += (k // 2).to(tl.int32)
@@ -328,6 +370,7 @@ SOUND = {
     "norm_into_float32": partial(norm, torch.float32),
     "matmul": matmul,
     "matmul_float16": partial(matmul, torch.float16),
+    "attention": attention,
     "totals": totals,
     "scans": scans,
     "functions": functions,

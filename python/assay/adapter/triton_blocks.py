@@ -6,7 +6,6 @@ import math
 import random
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
 from unittest import mock
 
@@ -39,8 +38,10 @@ def edges_of(grid: Grid) -> list[int]:
 
 
 def drawn_from(grid: Grid, seed: int) -> Iterator[int]:
-    """Without end, and with repeats."""
-    return iter(partial(random.Random(seed).randrange, math.prod(grid)), None)
+    """With repeats, and without end unless the grid is empty."""
+    generator, count = random.Random(seed), math.prod(grid)
+    while count:
+        yield generator.randrange(count)
 
 
 @contextmanager
@@ -134,8 +135,7 @@ class Simulation:
         if hasattr(value, "block_shape"):
             if getattr(value, "round_f32_to_tf32", False):
                 raise Unsupported("takes a tensor descriptor that rounds to TF32")
-            shapes = [list(map(tl.constexpr, x)) for x in (value.shape, value.strides, value.block_shape)]
-            shapes[0] = list(value.shape)
+            shapes = list(value.shape), list(value.strides), list(map(tl.constexpr, value.block_shape))
             base = self._argument(path, value.base, specialises)
             return self._semantic.make_tensor_descriptor(base, *shapes, value.padding)
         name = mangle_type(value, specialises and not annotation)

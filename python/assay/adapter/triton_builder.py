@@ -1,6 +1,6 @@
 """The operations of Triton's interpreter, with every float held in fp64 and memory simulated.
 
-As in Triton's IR, a whole number has no sign of its own. It is held signed, and each operation says what it means.
+As in Triton's IR, a whole number has no sign of its own. It is held signed; operations say the rest.
 """
 
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from assay.adapter.triton_rounding import CANCELLING, FUNCTION, MOVE, ROUNDED, R
 # Where a value comes from. The greatest among an operation's operands passes to its result.
 _LOADED, _FROM_ATOMIC = 1, 2
 # The cost of the simulation, in seconds of a typical core. Counting it keeps verdicts apart from the clock.
-_COST_OF_OPERATION = 30e-6
+_COST_OF_OPERATION = 45e-6
 _COST_OF_ELEMENT = 2e-9
 _COST_OF_ACCESS = 100e-6
 _COST_OF_ELEMENT_ACCESSED = 40e-9
@@ -75,7 +75,7 @@ def _whole(values: Array, kind: Any, is_signed: bool = True) -> Array:
     target = np.dtype(f"{'i' if is_signed else 'u'}{kind.primitive_bitwidth // 8}")
     limits, values = np.iinfo(target), np.nan_to_num(np.trunc(values))
     inside = np.clip(values, limits.min, np.nextafter(float(limits.max) + 1, 0)).astype(target)
-    return np.where(values >= limits.max, target.type(limits.max), inside).astype(_numpy_type(kind))
+    return np.asarray(np.where(values >= limits.max, target.type(limits.max), inside), _numpy_type(kind))
 
 
 _ATOMICS: dict[str, Callable[..., Array]] = {
@@ -113,14 +113,14 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
     def _step(self, operation: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         origin = self.origin_of(*args)
         result = operation(*args, **kwargs)
-        if origin:
-            for handle in result if isinstance(result, tuple) else filter(_exists, [result]):
+        if origin and result is not None:
+            for handle in result if isinstance(result, tuple) else [result]:
                 handle.origin = max(origin, getattr(handle, "origin", 0))
         self.spend(_COST_OF_OPERATION + _COST_OF_ELEMENT * getattr(getattr(result, "data", None), "size", 0))
         return result
 
     def origin_of(self, *handles: Any) -> int:
-        """Call it for whatever is used."""
+        """Every value that the kernel uses passes through here."""
         origin = 0
         for handle in handles:
             own = self.origin_of(*handle) if isinstance(handle, list) else getattr(handle, "origin", 0)
@@ -325,9 +325,7 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
     def _access(self, pointers: Any, mask: Any, *values: Any) -> tuple[torch.dtype, Array, list[Array]]:
         """The dtype in memory, the mask, and the pointers and values that it lets through."""
         shape = pointers.data.shape
-        active = np.broadcast_to(
-            getattr(mask, "data", mask) if isinstance(mask, TensorHandle) else mask, shape
-        )
+        active = np.broadcast_to(mask.data if isinstance(mask, TensorHandle) else mask, shape)
         self.spend(_COST_OF_ACCESS + _COST_OF_ELEMENT_ACCESSED * active.size)
         arrays = [np.broadcast_to(x.data, shape)[active] for x in (pointers, *values)]
         return _dtype_of(pointers.get_element_ty()), active.astype(bool, copy=False), arrays
@@ -346,10 +344,12 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         return self._load(pointers, mask, 0 if other is None else other.data)
 
     def create_tensor_pointer_load(self, block: Any, checked: Any, padding: Any, *hints: Any) -> Any:
-        return self._load(*block.materialize_pointers(checked), _padding(padding))
+        pointers, mask = block.materialize_pointers(checked)
+        return self._load(pointers, mask, _padding(padding))
 
     def create_descriptor_load(self, descriptor: Any, offsets: list[Any], *hints: Any) -> Any:
-        return self._load(*descriptor.materialize_pointers(offsets), _padding(descriptor.padding))
+        pointers, mask = descriptor.materialize_pointers(offsets)
+        return self._load(pointers, mask, _padding(descriptor.padding))
 
     def _store(self, pointers: Any, mask: Any, value: Any, origin: int) -> None:
         dtype, _, (addresses, values) = self._access(pointers, mask, value)
@@ -398,10 +398,6 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
             raise Unsupported("reduces through a tensor descriptor, other than by adding")
         pointers, mask = descriptor.materialize_pointers(offsets)
         self.atomic("ADD", pointers, value, mask)
-
-
-def _exists(handle: Any) -> bool:
-    return handle is not None
 
 
 def _padding(option: Any) -> float:

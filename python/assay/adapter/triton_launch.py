@@ -69,7 +69,7 @@ class Launch:
         """Those of them that the kernel can write to."""
         try:
             names = written_parameters(self.kernel)
-        except OSError:  # it has no source
+        except Exception:  # its source cannot be read, which must not stop the program
             return self.tensors
         return {path: x for path, x in self.tensors.items() if path.partition("[")[0] in names}
 

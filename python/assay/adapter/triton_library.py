@@ -27,7 +27,7 @@ def _numpy(names: str) -> dict[str, Function]:
     return {name: getattr(np, name) for name in names.split()}
 
 
-_BY_ROW: dict[str, dict[str, Function]] = {
+_BY_ROW: dict[str, dict[str, Any]] = {
     MOVE: {
         **_numpy("abs fabs floor ceil trunc rint copysign isnan isinf isfinite signbit"),
         **dict.fromkeys(("nearbyint", "llrint", "float2int", "float2ll", "double2int", "double2ll"), np.rint),

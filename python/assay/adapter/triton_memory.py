@@ -97,7 +97,7 @@ class _Argument(NamedTuple):
 
 
 class Snapshot:
-    """The memory of a launch, as it was before. Only what the kernel can write to is copied, on its device."""
+    """A launch's memory as it was before. Only what the kernel can write to is copied, on its device."""
 
     def __init__(self, launch: Launch) -> None:
         self.arguments: list[_Argument] = []

@@ -12,7 +12,7 @@ from typing import Any
 
 _DESCRIBING = frozenset({"dtype", "type", "shape", "numel", "block_shape"})
 _WRITING = re.compile("store|atomic|scatter")
-_READING = re.compile("load")
+_LOADS = frozenset({"load", "load_tensor_descriptor"})
 _OPAQUE = re.compile("inline_asm|extern")
 _POINTER_METHODS = frozenset({"to", "cast", "advance", "reshape", "broadcast_to", "expand_dims", "gather"})
 
@@ -101,7 +101,7 @@ class _Flows:
     def _is_load(self, node: ast.AST) -> bool:
         if not isinstance(node, ast.Call) or is_jitted(callee := self._global(node.func)):
             return False
-        return bool(_READING.match(getattr(callee, "__name__", None) or getattr(node.func, "attr", "")))
+        return (getattr(callee, "__name__", None) or getattr(node.func, "attr", "")) in _LOADS
 
     def _global(self, node: ast.AST) -> Any:
         if isinstance(node, ast.Attribute):
@@ -131,6 +131,6 @@ class _Flows:
                 [] if call.func.attr in _POINTER_METHODS or self._is_load(call) else [call.func, *everything]
             )
         name, module = getattr(callee, "__name__", ""), getattr(callee, "__module__", None) or ""
-        if not module.startswith(("triton.language", "builtins")) or _OPAQUE.search(name):
+        if not (name and module.startswith(("triton.language", "builtins"))) or _OPAQUE.search(name):
             return everything
         return (call.args[:1] or everything) if _WRITING.search(name) else []

@@ -1,7 +1,7 @@
 """Runs a Triton kernel's syntax tree.
 
 Triton's interpreter runs a kernel as Python, for which it patches `triton.language`, and Python's loop
-variables, `and` and `//` are not the compiler's. Walking the tree needs no patch and keeps the compiler's rules.
+variables, `and` and `//` are not the compiler's. A walk needs no patch, and keeps the compiler's rules.
 """
 
 import ast

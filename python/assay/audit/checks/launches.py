@@ -72,7 +72,7 @@ class LaunchWork:
         try:
             self._sample(oracle.seed)
         except OutOfBounds as outside:
-            self._outside = self._confirmed(outside)
+            self._outside = self._confirmed(outside, self._exact)
 
     def _simulation(self, lane: Lane) -> "Simulation":
         from assay.adapter.triton_blocks import Simulation
@@ -100,12 +100,12 @@ class LaunchWork:
     def _race(self) -> Gap:
         return self._gap("its blocks read what other blocks write, so its result depends on their order")
 
-    def _confirmed(self, outside: OutOfBounds) -> OutOfBounds:
-        """An address may come from a float, or from another block, and then be otherwise in the real launch."""
-        if self._exact.memory.is_racy:
+    def _confirmed(self, outside: OutOfBounds, simulation: "Simulation") -> OutOfBounds:
+        """An address that comes from a float, or from another block, may differ in the real launch."""
+        if simulation.memory.is_racy:
             raise CannotJudge(*self._race)
         try:
-            self._simulation(_native.observed_lane()).run(self._exact.blocks)
+            self._simulation(_native.observed_lane()).run(list(simulation.blocks)[-1:])
         except OutOfBounds:
             return outside
         raise CannotJudge(Reason.UNDETERMINED, self.what, "rounding decides whether it stays inside a tensor")
@@ -148,7 +148,10 @@ class LaunchWork:
         """Runs the whole grid, if that is bearable, to find what several blocks store to."""
         survey = self._simulation(EXACT)
         survey.run(self._exact.blocks)
-        self._finish_grid(survey, _FOR_RIVALS)
+        try:
+            self._finish_grid(survey, _FOR_RIVALS)
+        except OutOfBounds as outside:
+            raise self._confirmed(outside, survey) from None
         for key in keys:
             overlay, name = survey.memory.overlays[key[0]], key[0].name
             alone = self._elements[key][~overlay.cells["contested"][overlay.locate(self._elements[key])]]
@@ -263,8 +266,8 @@ def judge_launch(
 def judge_node(oracle: Oracle, kwargs: Mapping[str, Any], after: Mapping[str, torch.Tensor]) -> Judgement:
     """Judges a compiled graph's kernel node, and launches nothing.
 
-    `kwargs` are the node's, with each tensor as it was before the launch. `after` has, by the kernel's name for
-    it, each tensor that the node writes.
+    `kwargs` are the node's, with each tensor as it was before the launch. `after` has each tensor that
+    the node writes, by the kernel's name for it.
     """
     judgements = []
     for launch in launches_of_node(kwargs):  # the compiler does not tell which one its autotuner chose
