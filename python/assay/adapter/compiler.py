@@ -3,7 +3,6 @@
 import copy
 import enum
 import re
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,12 +19,15 @@ import torch._inductor.metrics
 
 from assay._native import Settings
 from assay.adapter.dynamo_hooks import DynamoHooks
+from assay.adapter.fx_graphs import Fold
 from assay.adapter.inductor_hooks import InductorHooks
 from assay.adapter.ops import leaves_of, without_autocast
 from assay.adapter.options import inductor_options
+from assay.adapter.package import Package
 from assay.adapter.shortcuts import shortcuts
 from assay.adapter.stages import DYNAMO, FINAL, JOINT, PRE_GRAD, Stage, is_runnable
 from assay.adapter.watcher import unwatched
+from assay.adapter.weights import Weights
 from assay.adapter.wrappers import BoxedCall, Listener, Lowered, listening
 from assay.ir.fragment import Node
 from assay.ir.gap import Gap, Reason
@@ -66,17 +68,20 @@ class Compiler:
         self._settings = settings
         self._patches = patches
         self._options = inductor_options(settings)
-        self.is_inductor = settings.backend == "inductor" and not settings.export_mode
+        self._packages_it = settings.export_mode == "aot_inductor"
+        self.is_inductor = self._packages_it or (settings.backend == "inductor" and not settings.export_mode)
         # These run their graphs through the dispatcher, where a shadow sees every op.
         self.is_transparent = (
             settings.export_mode == "export"
             if settings.export_mode
             else settings.backend.startswith(("eager", "aot_eager"))
         )
-        if self.is_inductor and not self._options.get("cpp_wrapper"):
+        if self.is_inductor and not (self._packages_it or self._options.get("cpp_wrapper")):
             # Triton's cache then finds a kernel that another graph or case has compiled under another name.
             self._options.setdefault("triton.unique_kernel_names", False)
-        self.uses_cudagraphs = self.is_inductor and self._options["triton.cudagraphs"]
+        self.uses_cudagraphs = (
+            self.is_inductor and not self._packages_it and self._options["triton.cudagraphs"]
+        )
         self._hooks, self._dynamo_hooks = InductorHooks(), DynamoHooks()
         if patches is Patches.NONE:
             self._hooks.trouble = Gap(Reason.AUDIT_FAILED, "Inductor's code", "it failed with Assay's hooks")
@@ -86,7 +91,8 @@ class Compiler:
         self.graph_calls = 0
         self.is_in_graph = False
         self._stage: Stage | None = None
-        self._exported: dict[Any, Callable[..., Any]] = {}
+        self._weights = Weights()
+        self._packages: list[Package] = []
         self._counters_before: dict[str, Counter[str]] = {}
         self._kernels_before = 0
 
@@ -125,7 +131,7 @@ class Compiler:
     def is_probed(self, region: Region | None = None) -> bool:
         """Whether the kernels of that graph, or else of every graph, are seen one by one."""
         is_inductor = region.is_inductor if region else self.is_inductor
-        return is_inductor and not self._options.get("cpp_wrapper") and not self.trouble
+        return is_inductor and not self.trouble
 
     @property
     def trouble(self) -> Gap | None:
@@ -134,8 +140,6 @@ class Compiler:
 
     def why_kernels_are_hidden(self) -> Gap | None:
         """If they can be seen neither one by one nor graph by graph."""
-        if self._settings.export_mode and not self.is_transparent:
-            return Gap(Reason.OUT_OF_REACH, "AOTInductor's code")
         has_kernels = torch._inductor.metrics.generated_kernel_count > self._kernels_before
         if has_kernels and self.is_probed() and not self._hooks.wrappers:
             self._hooks.trouble = Gap(Reason.HOOK_MISSING, "Inductor's code", "it no longer calls the hooks")
@@ -146,6 +150,13 @@ class Compiler:
         hooks = self._dynamo_hooks
         fallbacks, hooks.fallbacks = hooks.fallbacks, []
         return [hooks.trouble] if hooks.trouble else fallbacks
+
+    def take_folds(self) -> list[Fold]:
+        """The constants that freezing has computed since the last call, for graphs that have run."""
+        folds = [fold for graph in self.lowered.values() for fold in graph.folds]
+        for graph in self.lowered.values():
+            graph.folds = []
+        return folds
 
     def code(self) -> set[str]:
         """Of every graph so far, as captured and as generated."""
@@ -161,9 +172,11 @@ class Compiler:
         compile = partial(torch.compile, backend=self._backend, fullgraph=self._settings.fullgraph)
         if function is not instance.module:
             return compile(function, dynamic=False)  # an optimizer's shapes never change
-        tensors = [x for x in leaves_of((instance.args, instance.kwargs)) if isinstance(x, torch.Tensor)]
+        if (self._packages_it or self._options["freezing"]) and not self._weights.lend_to(instance.module):
+            self._packages.clear()
         if self._settings.export_mode:
-            return partial(self._run_exported, instance.module, tuple(x.shape for x in tensors))
+            return partial(self._run_package if self._packages_it else self._run_exported, instance.module)
+        tensors = [x for x in leaves_of((instance.args, instance.kwargs)) if isinstance(x, torch.Tensor)]
         if self._settings.dynamic == "batch":
             batched = [tensor for tensor in tensors if tensor.dim()]
             for tensor in batched:
@@ -171,18 +184,27 @@ class Compiler:
                     torch._dynamo.maybe_mark_dynamic(tensor, 0)
         return compile(function, dynamic=True if self._settings.dynamic == "all" else None)
 
-    def _run_exported(self, module: torch.nn.Module, shapes: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _run_exported(self, module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         with unwatched():
-            if self.is_transparent:
-                self._exported[shapes] = torch.export.export(module, args, kwargs).module()
-            elif shapes not in self._exported:
-                program = torch.export.export(module, args, kwargs)
-                with tempfile.TemporaryDirectory() as folder:
-                    package = torch._inductor.aoti_compile_and_package(
-                        program, package_path=f"{folder}/model.pt2"
-                    )
-                    self._exported[shapes] = torch._inductor.aoti_load_package(package)
-        return self._run_graph(partial(self._exported[shapes], **kwargs), args)
+            exported = torch.export.export(module, args, kwargs).module()
+        return self._run_graph(partial(exported, **kwargs), args)
+
+    def _run_package(self, module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        phase = self._stage.phase if self._stage else FINAL
+        with unwatched():
+            package = next((one for one in self._packages if one.accepts(args, kwargs)), None)
+            if package is None:
+                self._restore_options()
+                self._hooks.exported = None
+                package = Package(module, args, kwargs, self._settings.dynamic)
+                package.lowered, package.after_pre_grad = self._hooks.exported, self._hooks.after_pre_grad
+                self._packages.append(package)
+            exported = package.exported if phase == DYNAMO else None
+        if exported:
+            return exported(*args, **kwargs)
+        if phase == PRE_GRAD:
+            return package.through(package.after_pre_grad, args, kwargs)
+        return self._run_graph(package.run, (module, args, kwargs))
 
     def _run_graph(self, graph: Callable[..., Any], args: tuple[Any, ...]) -> Any:
         self.graph_calls += 1
@@ -268,7 +290,7 @@ class Compiler:
         if self.is_transparent:
             return [Stage(FINAL)] if self._settings.export_mode else [Stage(DYNAMO), Stage(FINAL)]
         graphs = self.lowered.values()
-        if not graphs or not self.is_probed() or self._options["freezing"]:
+        if not graphs or not self.is_probed():
             return [Stage(DYNAMO)] if self.regions else []
         histories = [history for graph in graphs for history in (graph.joint, graph.history) if history]
         changes = [change for history in histories for change in history.changes]

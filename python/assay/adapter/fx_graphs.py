@@ -4,18 +4,19 @@ import contextlib
 import itertools
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sympy
 import torch
 from torch import fx
 
+from assay.adapter import packed
 from assay.adapter.ops import op_of
-from assay.ir.fragment import Fragment, Node, Place, Ref
+from assay.ir.fragment import Fragment, Node, Place, Ref, run_node
 from assay.ir.op import Op, Role
 from assay.ir.tensors import lay_out
 from assay.ir.trees import dtypes_in, flatten, substitute
@@ -82,52 +83,158 @@ def _viewed_by(node: fx.Node) -> fx.Node | None:
     return source if is_alike and isinstance(source, fx.Node) else None
 
 
+def _cone_of(result: fx.Node) -> list[fx.Node]:
+    found, pending = {result}, [result]
+    while pending:
+        reads = set(pending.pop().all_input_nodes) - found
+        found |= reads
+        pending += reads
+    return sorted(found)
+
+
+class Fold(NamedTuple):
+    """A constant that freezing computed, and the nodes that it stands for."""
+
+    constant: torch.Tensor
+    recipe: "Snapshot"
+
+    @property
+    def is_packed(self) -> bool:
+        return any(packed.packs_first(row[1]) or packed.packs_each(row[1]) for row in self.recipe.rows)
+
+    def fragment(self) -> Fragment:
+        """From the constants that it was really computed from."""
+        fragment = Converter(self.recipe).fragment
+
+        def annotate(node: Node, values: dict[int, Any]) -> Any:
+            result = run_node(node, values)
+            node.dtypes = dtypes_in(result)  # which a pass need not record for nodes that it means to fold
+            return result
+
+        fragment.walk(dict(fragment.constants), annotate)
+        return fragment
+
+
+def folds_in(module: fx.GraphModule) -> dict[int, Fold]:
+    """By the id of the constant."""
+    folds: dict[int, Fold] = module.meta.setdefault("assay_folds", {})
+    return folds
+
+
 class Snapshot:
     """A graph at one moment of its compilation. Taking one is cheap: most are never converted."""
 
-    def __init__(self, module: fx.GraphModule) -> None:
-        self.rows = rows_of(module.graph.nodes)
+    def __init__(self, module: fx.GraphModule, result: fx.Node | None = None) -> None:
+        """With `result`, only that node and those behind it."""
+        self.rows = rows_of(_cone_of(result) if result else module.graph.nodes)
+        self.result = result
         self.attributes = {
             node: operator.attrgetter(target)(module)
             for node, target, _, _ in self.rows
             if node.op == "get_attr"
         }
         self.input_names = [row[0].name for row in self.rows if row[0].op == "placeholder"]
+        self.folds: dict[int, Fold] = module.meta.get("assay_folds", {})
+        # AOTInductor keeps the buffers that a graph writes to as attributes.
+        self.state: list[str] = sorted(module.meta.get("mutated_named_buffers", ()))
 
     def is_like(self, other: "Snapshot") -> bool:
-        return len(self.rows) == len(other.rows) and all(
-            map(operator.is_, itertools.chain(*self.rows), itertools.chain(*other.rows))
-        )
+        mine, theirs = (itertools.chain(*one.rows, one.attributes.values()) for one in (self, other))
+        return len(self.rows) == len(other.rows) and all(map(operator.is_, mine, theirs))
+
+    def folds_behind(self) -> list[Fold]:
+        """Each comes after those that it was computed from."""
+        folds = [self.folds[id(value)] for value in self.attributes.values() if id(value) in self.folds]
+        every = (one for fold in folds for one in (*fold.recipe.folds_behind(), fold))
+        return list({id(fold): fold for fold in every}.values())
 
     @cached_property
     def fragment(self) -> Fragment:
-        return Converter(self).fragment
+        return Converter(self, unfolds=True).fragment
 
 
 class Converter:
-    def __init__(self, snapshot: Snapshot, *, unrolls: bool = False) -> None:
-        """With `unrolls`, a foreach op becomes one node for each tensor, which can be computed alone."""
-        self._unrolls = unrolls
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        *,
+        unrolls: bool = False,
+        unfolds: bool = False,
+        new_id: Callable[[], int] | None = None,
+    ) -> None:
+        """With `unrolls`, a foreach op becomes one node for each tensor, which can be computed alone.
+
+        With `unfolds`, a folded constant is computed again, so that in fp64 it has none of its rounding.
+        """
+        self._unrolls, self._unfolds = unrolls, unfolds
         self._unrolled: dict[Ref, list[Ref]] = {}
+        self._packed: dict[fx.Node, Any] = {}  # what each node packs
         self.ids: dict[fx.Node, int] = {}
+        self.library_parts: dict[fx.Node, int] = {}  # of a node whose bias a later kernel may add
         self.input_dtypes: dict[int, torch.dtype] = {}
-        self.new_id = itertools.count().__next__
+        self.new_id: Callable[[], int] = new_id or itertools.count().__next__
         self.fragment = Fragment([], [], [])
-        self._attributes = snapshot.attributes
+        self._attributes, self._folds = snapshot.attributes, snapshot.folds
         self._symbols: dict[sympy.Symbol, Ref] = {}
+        state = {name: self.new_id() for name in snapshot.state}
         for node, target, args, kwargs in snapshot.rows:
             self.ids[node] = self.new_id()
             if node.op == "placeholder":
                 self._add_input(node)
+            elif node.op == "get_attr" and target in state:
+                self.ids[node] = state[target]
+                self.input_dtypes[state[target]] = snapshot.attributes[node].dtype
             elif node.op == "get_attr":
-                value = snapshot.attributes[node]
-                is_graph = isinstance(value, fx.GraphModule)
-                self.fragment.constants[self.ids[node]] = Snapshot(value).fragment if is_graph else value
+                self._add_constant(node, snapshot.attributes[node])
             elif node.op == "output":
                 self.fragment.outputs = list(flatten(self._refer(args[0])))
                 self.fragment.returns_one = not isinstance(args[0], list | tuple)
             else:
                 self._add_call(node, target, args, kwargs)
+        if snapshot.result:
+            self.fragment.outputs = [Ref(self.ids[snapshot.result])]
+        else:
+            self.fragment.inputs += state.values()
+
+    def _add_constant(self, node: fx.Node, value: Any) -> None:
+        fold = self._folds.get(id(value))
+        if fold and (self._unfolds or fold.is_packed):
+            recipe = Converter(fold.recipe, unfolds=self._unfolds, new_id=self.new_id)
+            self.fragment.nodes += recipe.fragment.nodes
+            self.fragment.constants |= recipe.fragment.constants
+            self.input_dtypes |= recipe.input_dtypes
+            self.ids[node] = recipe.fragment.outputs[0].id
+            return
+        is_graph = isinstance(value, fx.GraphModule)
+        self.fragment.constants[self.ids[node]] = Snapshot(value).fragment if is_graph else value
+        if isinstance(value, torch.Tensor):
+            self.input_dtypes[self.ids[node]] = value.dtype
+
+    def _add_unpacked(self, node: fx.Node, target: Any, args: Any) -> bool:
+        """Whether the node packs weights or reads packed ones, and now stands for plain ops."""
+        if packed.packs_first(target) or packed.packs_each(target):
+            self.ids[node], self._packed[node] = self.ids[args[0]], args
+            return True
+        if target is operator.getitem and args[0] in self._packed:
+            self.ids[node] = self.ids[self._packed[args[0]][args[1]]]
+            return True
+        meaning = packed.meaning_of(target, args)
+        if meaning is None or getattr(self.fragment.constants.get(self.ids[args[1]]), "is_mkldnn", False):
+            return False  # nothing says what that weight was packed from
+        value, origin = node.meta["val"], node.meta.get("original_aten")
+
+        def add(step: Any, *operands: Any) -> Ref:
+            op, id = op_of(step), self.new_id()
+            label = op_of(origin).label if origin else ""
+            self.fragment.nodes.append(Node(id, op, operands, {}, (value.dtype,), label, place_of(node)))
+            if not op.is_view:
+                self.library_parts.setdefault(node, id)
+            return Ref(id)
+
+        shape = [self._size(size, self.new_id()) for size in value.shape]
+        steps = packed.Steps(add, [-1 if size is None else size for size in shape])
+        self.ids[node] = meaning(steps, *self._refer(args)).id
+        return True
 
     def _add_input(self, node: fx.Node) -> None:
         self.fragment.inputs.append(self.ids[node])
@@ -154,6 +261,8 @@ class Converter:
     def _add_call(self, node: fx.Node, target: Any, fx_args: Any, fx_kwargs: Any) -> None:
         if body := _body_of(target, fx_args, fx_kwargs, self._attributes):
             self._inline(node, *body)
+            return
+        if self._add_unpacked(node, target, fx_args):
             return
         id, value = self.ids[node], node.meta.get("val")
         op = op_of(_RESHAPES.get(target, target))

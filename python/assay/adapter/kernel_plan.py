@@ -34,6 +34,7 @@ class Step:
 class Launch:
     name: str
     is_library: bool
+    bodies: list[int] = field(default_factory=list)  # for control flow: the numbers of their plans
 
 
 @dataclass
@@ -81,6 +82,7 @@ class KernelGraph:
         self.nodes = {node.id: node for node in fragment.nodes}
         self._input_dtypes = input_dtypes
         self._free_id = first_free_id
+        self._last = [-1, *fragment.inputs, *fragment.constants, *self.nodes][-1]
         self._inserted: dict[int, list[Node]] = defaultdict(list)  # by the node that they follow
         self._redirects: dict[int | None, dict[int, int]] = defaultdict(dict)  # by consumer; None for all
         self._roots: dict[int, int] = {}
@@ -157,6 +159,12 @@ class KernelGraph:
         copy = self._insert(source, source, aten.clone.default, (Ref(source),))
         copy.origin = ""
         self._redirects[consumer][source] = copy.id
+        return copy.id
+
+    def add_result_copy(self, source: int) -> int:
+        """A node for a copy that only leaves the graph, made after any write to `source`."""
+        copy = self._insert(self._last, source, aten.clone.default, (Ref(source),))
+        copy.origin = ""
         return copy.id
 
     def split_bias(self, id: int, rank: int) -> int:

@@ -1,6 +1,7 @@
 """Writes a probe into Inductor's wrapper after each kernel. Fusion is over by then, so no kernel changes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from dataclasses import replace
 from typing import Any
 
 import sympy
@@ -11,7 +12,11 @@ from torch._inductor.utils import sympy_index_symbol
 
 from assay.adapter.fx_graphs import Converter, Snapshot
 from assay.adapter.kernel_plan import KernelGraph, KernelPlan, Launch, Step
-from assay.adapter.wrappers import PROBE
+from assay.adapter.ops import op_of
+from assay.adapter.probe_code import probes_for
+from assay.adapter.wrappers import ENTRY
+
+Owner = tuple[int, Any]  # the node that a buffer holds, and the view that gives it
 
 
 def _buffer_under(value: Any) -> tuple[Any, bool]:
@@ -23,40 +28,68 @@ def _buffer_under(value: Any) -> tuple[Any, bool]:
     return (value if isinstance(value, ir.Buffer) else None), is_view
 
 
-class ProbeWriter:
-    """Follows one graph through lowering, then through code generation."""
+class LoweredValues:
+    """What lowering made of each node of one graph."""
 
     def __init__(self, lowering: Any, snapshot: Snapshot) -> None:
-        self._lowering = lowering
-        self._converter = Converter(snapshot, unrolls=True)
-        self._values: dict[fx.Node, list[Any]] = {}  # as lowered, then as laid out for its users
-        self._created: dict[fx.Node, list[Any]] = {}
-        self._copies: list[tuple[fx.Node, fx.Node, Any]] = []  # source, consumer, copy
+        self.lowering, self.snapshot = lowering, snapshot
+        self.converter = Converter(snapshot, unrolls=True)
+        self.values: dict[fx.Node, list[Any]] = {}  # as lowered, then as laid out for its users
+        self.created: dict[fx.Node, list[Any]] = {}
+        self.copies: list[tuple[fx.Node, fx.Node, Any]] = []  # source, consumer, copy
+        self.given: dict[fx.Node, str] = {}  # the wrapper's names for its inputs and constants
+
+    def lowered(self, node: fx.Node, value: Any, created: list[Any] | None = None) -> None:
+        if node not in self.converter.ids:
+            return  # it belongs to a subgraph
+        self.values.setdefault(node, []).append(value)
+        if created:
+            self.created[node] = created
+        if node.op == "placeholder":
+            self.given[node] = self.lowering.qualify_name(node.target)
+        elif node.op == "get_attr" and (buffer := _buffer_under(value)[0]) is not None:
+            self.given[node] = buffer.get_name()
+
+    def copied(self, original: Any, copy: Any) -> None:
+        consumer = self.lowering.current_node
+        for source in consumer.all_input_nodes if consumer else ():
+            value = self.values.get(source, [None])[-1] if consumer in self.converter.ids else None
+            if original is value or original is getattr(value, "data", None):
+                self.copies.append((source, consumer, copy))
+
+
+class ProbeWriter:
+    """Follows one graph through code generation. `number` is 0 unless it is a body of control flow."""
+
+    def __init__(self, lowered: LoweredValues, number: int) -> None:
+        self.lowering, self.number = lowered.lowering, number
+        self._lowered, self._converter = lowered, lowered.converter
         self._fresh: list[Any] = []
         self._graph: KernelGraph | None = None
-        self._owners: dict[
-            str, tuple[int, Any]
-        ] = {}  # by buffer: the node it holds, and the view that gives it
+        self._owners: dict[str, Owner] = {}  # by buffer
+        # After each library call that claims to overwrite it, although the graph does not. None if it is kept.
+        self._later_owners: dict[str, list[Owner | None]] = defaultdict(list)
         self._pending_writes: Counter[str] = Counter()
         self._steps: dict[str, Step] = {}
         self._unobserved: list[tuple[Step, Any]] = []
         self._launches: list[Launch] = []
         self._probes: list[list[int]] = []
-        self._lines_seen = 0
+        self._bodies: dict[Any, list[int]] = defaultdict(list)  # by the scheduler's node that runs them
+        wrapper, code = self.lowering.wrapper_code, probes_for(self.lowering)
+        for line in [code.probe(number, ENTRY, self._inputs())] if number else code.prelude():
+            wrapper.writeline(line)
+        self._lines_seen = Counter({wrapper: len(wrapper.lines)})
 
-    def lowered(self, node: fx.Node, value: Any, created: list[Any] | None = None) -> None:
-        if node not in self._converter.ids:
-            return  # it belongs to a subgraph
-        self._values.setdefault(node, []).append(value)
-        if created:
-            self._created[node] = created
+    def _inputs(self) -> list[str]:
+        code, inputs = probes_for(self.lowering), self.lowering.graph_inputs
+        names = [name for node, name in self._lowered.given.items() if node.op == "placeholder"]
+        return [
+            code.number(name, inputs[name]) if isinstance(inputs[name], sympy.Basic) else code.tensor(name)
+            for name in names
+        ]
 
-    def copied(self, original: Any, copy: Any) -> None:
-        consumer = self._lowering.current_node
-        for source in consumer.all_input_nodes if consumer else ():
-            value = self._values.get(source, [None])[-1] if consumer in self._converter.ids else None
-            if original is value or original is getattr(value, "data", None):
-                self._copies.append((source, consumer, copy))
+    def body_written(self, number: int) -> None:
+        self._bodies[self.lowering.scheduler.current_node].append(number)
 
     def scheduled(self, node: Any) -> None:
         self._fresh.append(node)
@@ -75,21 +108,27 @@ class ProbeWriter:
         )
 
     def _find_owners(self, scheduler: Any) -> KernelGraph:
-        ids = self._converter.ids
-        graph = KernelGraph(self._converter.fragment, self._converter.new_id(), self._converter.input_dtypes)
-        for node, values in self._values.items():
+        ids, lowered, fragment = self._converter.ids, self._lowered, self._converter.fragment
+        fragment = replace(fragment, nodes=list(map(replace, fragment.nodes)))  # which the graph edits
+        graph = KernelGraph(fragment, self._converter.new_id(), self._converter.input_dtypes)
+        for node, values in lowered.values.items():
             id = ids[node]
             if id in graph.left_by_subgraph:
                 continue
-            if id in graph.settled and node.op == "placeholder":
-                self._owners[str(node.target)] = (graph.settled[id], None)
+            if id in graph.settled and node in lowered.given:
+                self._owners[lowered.given[node]] = (graph.settled[id], None)
             elif id in graph.settled and self._is_unowned(values[-1]):
                 self._own(values[-1], graph.settled[id])
             elif graph.root_of(id) not in graph.settled:
                 self._own_values(graph, node, values)
-        for source, consumer, copy in self._copies:
+        for source, consumer, copy in lowered.copies:
             if self._is_unowned(copy) and graph.root_of(ids[source]) not in graph.settled:
                 self._own(copy, graph.add_copy(ids[source], ids[consumer]))
+        if self.number:
+            # A body's results are copied into the layouts that its caller wants after it has been lowered.
+            for ref, value in zip(fragment.outputs, self.lowering.graph_outputs, strict=True):
+                if self._is_unowned(value):
+                    self._own(value, graph.add_result_copy(ref.id))
         for node in scheduler.nodes:
             for part in node.get_nodes():
                 self._pending_writes.update(self._written_by(scheduler, part))
@@ -97,23 +136,30 @@ class ProbeWriter:
 
     def _own_values(self, graph: KernelGraph, node: fx.Node, values: list[Any]) -> None:
         id = self._converter.ids[node]
-        if id in graph.nodes and graph.nodes[id].op.row.adds_bias and graph.nodes[id].args[2] is not None:
-            # Off the CPU, the library convolves and a later kernel adds the bias.
-            calls = [
-                b for b in self._created.get(node, ()) if isinstance(b, ir.ExternKernel | ir.TemplateBuffer)
-            ]
-            if (
-                len(calls) == 1
-                and calls[0] is not _buffer_under(values[0])[0]
-                and calls[0].get_size() == values[0].get_size()
-            ):
-                self._own(calls[0], id)
-                id = graph.split_bias(id, len(calls[0].get_size()))
+        created, result = self._lowered.created.get(node, ()), _buffer_under(values[0])[0]
+        calls = [b for b in created if isinstance(b, ir.ExternKernel | ir.TemplateBuffer)]
+        # A library may multiply or convolve, and leave the bias to a later kernel.
+        if len(calls) == 1 and calls[0] is not result and self._is_unowned(calls[0]):
+            has_bias = id in graph.nodes and graph.nodes[id].op.row.adds_bias and graph.nodes[id].args[2]
+            part = self._converter.library_parts.get(node, id)
+            if (has_bias or part != id) and calls[0].get_size() == values[0].get_size():
+                self._own(calls[0], part)
+                id = graph.split_bias(id, len(calls[0].get_size())) if has_bias else id
+        if node.op == "call_function" and op_of(node.target).is_lowering:
+            self._hand_on(id, values[0], created)
         is_owner = node.op != "call_function"
         for value in values:
             if self._is_unowned(value):
                 self._own(value, graph.add_copy(id, None) if is_owner else id)
                 is_owner = True
+
+    def _hand_on(self, id: int, value: Any, created: Any) -> None:
+        """A convolution that is fused with an addition may leave its result in the addend."""
+        result, is_view = _buffer_under(value)
+        for mutation in (buffer for buffer in created if isinstance(buffer, ir.MutationOutput)):
+            for name in set(mutation.get_mutation_names()) & self._owners.keys():
+                is_result = result is not None and name == result.get_name()
+                self._later_owners[name].append((id, value if is_view else None) if is_result else None)
 
     @staticmethod
     def _written_by(scheduler: Any, node: Any) -> set[str]:
@@ -130,15 +176,14 @@ class ProbeWriter:
         fused = scheduler.name_to_fused_node.get(node.get_name(), node)
         return self._steps.setdefault(fused.get_name(), Step())
 
-    def _expression(self, name: str) -> str | None:
+    def _expression(self, name: str, view: Any) -> str | None:
         """Wrapper code for the value that a buffer holds, or None if that cannot be seen here."""
-        lowering = self._lowering
+        lowering = self.lowering
         gone = (lowering.removed_buffers, lowering.inplaced_to_remove, lowering.wrapper_code.freed)
-        if name not in self._owners or any(name in names for names in gone):
+        if any(name in names for names in gone):
             return None
-        view = self._owners[name][1]
         if view is None:
-            return name
+            return probes_for(lowering).tensor(name)
         axes = [sympy_index_symbol(f"i{axis}") for axis in range(len(view.get_size()))]
         ranges = dict(zip(axes, view.get_size(), strict=True))
         index = sympy.expand(lowering.sizevars.simplify_with_ranges(view.make_indexer()(axes), ranges))
@@ -149,14 +194,30 @@ class ProbeWriter:
         )
         if any(term.has(*axes) for term in (offset, *strides) if axes):
             return None
-        text = lowering.wrapper_code.codegen_python_shape_tuple
-        return f"reinterpret_tensor({name}, {text(view.get_size())}, {text(strides)}, {text([offset])}[0])"
+        return probes_for(lowering).view(name, view.get_size(), strides, offset)
+
+    def _observe(self, name: str, step: Step, shown: dict[int, str]) -> bool:
+        """Notes one write to a buffer, and says whether all that it wrote is seen."""
+        self._pending_writes[name] -= 1
+        owners, pending = [self._owners.get(name), *self._later_owners[name]], self._pending_writes[name]
+        if name not in self._owners or not 0 <= pending < len(owners):
+            return False
+        owner = owners[-1 - pending]
+        if owner is None:
+            return True
+        if (expression := self._expression(name, owner[1])) is None:
+            return False
+        shown[owner[0]], step.probe = expression, len(self._probes)
+        step.observes.append(owner[0])
+        return True
 
     def _launch_for(self, node: Any, generated: list[str], latest: int) -> int:
         if isinstance(node, NopKernelSchedulerNode) or isinstance(node.node, ir.MultiOutput):
             return -1
         if node.is_extern() and node.node.get_subgraphs():
-            self._launches.append(Launch(type(node.node).__name__, is_library=False))
+            self._launches.append(
+                Launch(type(node.node).__name__, is_library=False, bodies=self._bodies[node])
+            )
         elif node.is_extern() and not generated:
             name = getattr(node.node, "python_kernel_name", None)
             if name is None:
@@ -174,8 +235,8 @@ class ProbeWriter:
         if not self._fresh or any(group and group.scheduled_nodes for group in groups):
             return
         self._graph = self._graph or self._find_owners(scheduler)
-        wrapper = self._lowering.wrapper_code
-        lines, self._lines_seen = wrapper.lines[self._lines_seen :], len(wrapper.lines)
+        wrapper = self.lowering.wrapper_code
+        lines, self._lines_seen[wrapper] = wrapper.lines[self._lines_seen[wrapper] :], len(wrapper.lines)
         generated = [line.kernel_name for line in lines if type(line).__name__ == "KernelCallLine"]
         fresh, self._fresh = list(dict.fromkeys(self._fresh)), []
         shown: dict[int, str] = {}
@@ -187,23 +248,17 @@ class ProbeWriter:
             step.loads += [
                 self._owners[dep.name][0] for dep in node.read_writes.reads if dep.name in self._owners
             ]
-            is_observed = True
-            for name in sorted(self._written_by(scheduler, node)):
-                self._pending_writes[name] -= 1
-                expression = None if self._pending_writes[name] else self._expression(name)
-                is_observed = is_observed and expression is not None
-                if expression is not None:
-                    shown[self._owners[name][0]] = expression
-                    step.observes.append(self._owners[name][0])
-                    step.probe = len(self._probes)
-            if not is_observed:
+            written = sorted(self._written_by(scheduler, node))
+            if [name for name in written if not self._observe(name, step, shown)]:
                 self._unobserved += [(step, buffer) for buffer in node.get_outputs()]
         if shown:
-            wrapper.writeline(f"{PROBE}({len(self._probes)}, {', '.join(shown.values())})")
+            wrapper.writeline(
+                probes_for(self.lowering).probe(self.number, len(self._probes), [*shown.values()])
+            )
             self._probes.append(list(shown))
 
     def plan(self) -> KernelPlan:
-        scheduler = self._lowering.scheduler
+        scheduler = self.lowering.scheduler
         graph = self._graph or self._find_owners(scheduler)
         steps = list(self._steps.values())
         number = {id(step): i for i, step in enumerate(steps)}
@@ -216,9 +271,9 @@ class ProbeWriter:
                     reader = number.get(id(self._step_of(scheduler, user.node)), -1)
                     step.feeds += [reader] * (reader > number[id(step)])
         inputs = graph.fragment.inputs
-        donated = (
-            {inputs[i] for i in self._lowering.bw_donated_idxs or ()} if self._lowering.is_backward else set()
-        )
-        if any(node.op.is_higher_order for node in graph.fragment.nodes):
-            donated = set(inputs)  # a subgraph may reuse the memory of other inputs than those
+        if self.number or any(node.op.is_higher_order for node in graph.fragment.nodes):
+            donated = set(inputs)  # a subgraph may reuse the memory of any input
+        else:
+            positions = self.lowering.bw_donated_idxs if self.lowering.is_backward else None
+            donated = {inputs[i] for i in positions or ()}
         return graph.plan(self._launches, steps, self._probes, donated)

@@ -17,11 +17,12 @@ class Stage(NamedTuple):
     occurrence: int = 0
 
 
-DYNAMO, PRE_GRAD, AOT, JOINT, PARTITION, POST_GRAD, FINAL = range(7)
+DYNAMO, PRE_GRAD, AOT, JOINT, FREEZING, PARTITION, POST_GRAD, FINAL = range(8)
 FINDING_STAGES = {DYNAMO: _native.Stage.DYNAMO, AOT: _native.Stage.AOT}  # the rest are graph passes
 PHASE_NAMES = {
     PRE_GRAD: "pre-grad passes",
     JOINT: "joint passes",
+    FREEZING: "freezing",
     PARTITION: "partitioner",
     POST_GRAD: "post-grad passes",
 }
@@ -49,6 +50,7 @@ class JointHistory(History):
     """The graph before it is partitioned. In inference it never is, and has no `forward_outputs`."""
 
     forward_outputs: int | None = None
+    frozen: dict[int, Any] = field(default_factory=dict)  # by position: inputs that freezing made constants
     _suspended: list[dict[int, Any]] = field(default_factory=list)
 
     def run_half(
@@ -57,7 +59,9 @@ class JointHistory(History):
         """Runs the part of the joint graph that `half` was cut from. The backward resumes the forward."""
         fragment = joint.fragment
         if self.forward_outputs is None:
-            return fragment.run(args, announce)
+            rest = iter(args)
+            inputs = [self.frozen[i] if i in self.frozen else next(rest) for i in range(len(fragment.inputs))]
+            return fragment.run(inputs, announce)
         values = self._suspended.pop() if backward else dict(fragment.constants)
         given = dict(zip(half.input_names, args, strict=True))
         real = {

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
+from assay.adapter.fx_graphs import Fold
 from assay.adapter.kernel_plan import KernelPlan
 from assay.adapter.stages import History, JointHistory
 from assay.ir.fragment import Fragment
@@ -15,6 +15,7 @@ from assay.ir.gap import Gap
 from assay.ir.tensors import poison
 
 PROBE = "assay_probe"
+ENTRY = -1  # the number of the probe that shows a body its inputs
 BoxedCall = Callable[[list[Any]], Any]
 
 
@@ -24,19 +25,20 @@ class Lowered:
 
     backward: bool
     final: Fragment
-    plan: KernelPlan | None = None
+    plans: list[KernelPlan] = field(default_factory=list)  # its own, then those of its control flow's bodies
     why_no_plan: Gap | None = None
     # Earlier forms of the graph.
     history: History | None = None
     joint: JointHistory | None = None
-    source_file: str = field(default="", compare=False)
+    folds: list[Fold] = field(default_factory=list)  # behind its constants
+    source: str = ""
+    kernels: dict[str, str] = field(default_factory=dict)  # their sources, by name
 
     def kernel_source(self, name: str) -> str:
-        source = Path(self.source_file).read_text(encoding="utf-8")
         found = re.search(
-            rf"^{re.escape(name)} = async_compile\..*?^'''.*?\)$", source, re.DOTALL | re.MULTILINE
+            rf"^{re.escape(name)} = async_compile\..*?^'''.*?\)$", self.source, re.DOTALL | re.MULTILINE
         )
-        return found[0] + "\n" if found else ""
+        return found[0] + "\n" if found else self.kernels.get(name, "")
 
 
 Listener = Callable[[Lowered, BoxedCall, list[Any]], Any]
@@ -52,6 +54,7 @@ class _Switchboard:
     numbers: Iterator[int] = field(default_factory=itertools.count)
     listener: Listener | None = None
     probe: Callable[..., None] | None = None
+    error: BaseException | None = None  # that a probe could not raise through C++
 
 
 _switchboard = _Switchboard()
@@ -73,8 +76,41 @@ def listening(listener: Listener | None) -> Any:
 
 
 def probing(probe: Callable[..., None]) -> Any:
-    """Shows `probe` the buffers of the graph now running, which starts each of them poisoned."""
+    """Shows `probe` the buffers of the graph now running, which starts each of them poisoned.
+
+    It is called with the number of a plan, the number of one of its probes, and the values.
+    """
     return _connecting("probe", probe)
+
+
+def show(*shown: Any) -> None:
+    if _switchboard.probe and not _switchboard.error:
+        _switchboard.probe(*shown)
+
+
+def allocated(buffer: Any) -> Any:
+    return poison(buffer) if _switchboard.probe else buffer
+
+
+@contextmanager
+def raising_later() -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        _switchboard.error = error
+
+
+def call_graph(lowered: Lowered, call: BoxedCall, args: list[Any]) -> Any:
+    def call_and_raise(args: list[Any]) -> Any:
+        with _connecting("error", None):
+            result = call(args)
+            if _switchboard.error:
+                raise _switchboard.error
+        return result
+
+    # A custom op may call one graph from within another, whose probe this is.
+    with _connecting("probe", None):
+        return (_switchboard.listener or unprobed)(lowered, call_and_raise, args)
 
 
 def enrol(lowered: Lowered) -> str:
@@ -86,21 +122,13 @@ def enrol(lowered: Lowered) -> str:
 
 def connect(namespace: dict[str, Any], number: int) -> BoxedCall:
     lowered = _switchboard.fresh.pop(number)
-    call: BoxedCall = namespace["call"]
-
-    def probe(*shown: Any) -> None:
-        if _switchboard.probe:
-            _switchboard.probe(*shown)
 
     def poisoning(allocate: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *args: poison(allocate(*args)) if _switchboard.probe else allocate(*args)
+        return lambda *args: allocated(allocate(*args))
 
-    def entry(args: list[Any]) -> Any:
-        lowered.source_file = namespace["__file__"]
-        return _switchboard.listener(lowered, call, args) if _switchboard.listener else call(args)
-
-    namespace[PROBE] = probe
+    namespace[PROBE] = show
     namespace.update(
         {key: poisoning(value) for key, value in namespace.items() if key.startswith("empty_strided_")}
     )
-    return entry
+    call: BoxedCall = namespace["call"]
+    return lambda args: call_graph(lowered, call, args)

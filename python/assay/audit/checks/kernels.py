@@ -1,8 +1,8 @@
 """The Kernels check: each buffer that compiled code writes, against fp64 from the buffers seen before it."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from assay._native import Finding, Outcome, Scope, Side, Stage
 from assay.adapter.kernel_plan import KernelCheck, KernelPlan
 from assay.adapter.ops import has_plain_storage, without_autocast
 from assay.adapter.watcher import unwatched
-from assay.adapter.wrappers import BoxedCall, Lowered, probing
+from assay.adapter.wrappers import ENTRY, BoxedCall, Lowered, probing
 from assay.audit.checks.candidates import candidates_for
 from assay.audit.checks.ops import blame_eager
 from assay.audit.claim import Batch, Claim
@@ -30,50 +30,83 @@ from assay.ir.tensors import copy_of, facts_of
 _NO_LAUNCH = -1  # for a buffer that no kernel of its own writes
 
 
-def each_check(
-    plan: KernelPlan,
-    args: list[Any],
-    visit: Callable[[KernelCheck, Claim | None], None],
-    *,
-    keep: bool,
-    on_error: Callable[[Exception], Any],
-) -> Callable[..., None]:
-    """A probe that hands `visit` each check of one call of a graph. With `keep`, claims outlive the visit.
+@dataclass
+class GraphCall:
+    """One call of a graph, or one turn of a body of its control flow."""
+
+    number: int  # of its plan
+    plan: KernelPlan
+    values: dict[int, Any]
+    strides: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    missed: dict[int, Gap] = field(default_factory=dict)  # by launch
+
+    def obligations(self) -> list[Gap | None]:
+        plan, why = self.plan, "one of its results matches no node of the graph"
+        missed = {
+            i: Gap(Reason.OUT_OF_REACH, "a kernel", f"{plan.launches[i].name}: {why}")
+            for i in plan.unreachable
+        } | self.missed
+        return [missed.get(i) for i in sorted((set(range(len(plan.launches))) | missed.keys()) - plan.draws)]
+
+
+class CheckingProbe:
+    """Hands `visit` each check of one call of a graph. With `keep`, claims outlive the visit.
 
     It runs inside the compiled code, which must not be blamed for its failure.
     """
-    values = {
-        id: copy_of(value) if id in plan.overwritten else value
-        for id, value in zip(plan.inputs, args, strict=True)
-    }
-    strides: dict[int, tuple[int, ...]] = {}
 
-    def guarded(number: int, *buffers: torch.Tensor) -> None:
+    def __init__(
+        self,
+        plans: list[KernelPlan],
+        args: list[Any],
+        visit: Callable[[GraphCall, KernelCheck, Claim | None], None],
+        *,
+        keep: bool,
+        on_error: Callable[[Exception], Any],
+    ) -> None:
+        self._plans, self._visit, self._keep, self._on_error = plans, visit, keep, on_error
+        self.calls: list[GraphCall] = []
+        self._latest: dict[int, GraphCall] = {}
+        self._enter(0, args)
+
+    def __call__(self, graph: int, number: int, *shown: Any) -> None:
         try:
-            probe(number, buffers)
+            with unwatched(), torch.no_grad(), without_autocast():
+                if number == ENTRY:
+                    self._enter(graph, shown)
+                else:
+                    self._probe(self._latest[graph], number, shown)
         except Exception as error:
-            on_error(error)
+            self._on_error(error)
 
-    def probe(number: int, buffers: tuple[torch.Tensor, ...]) -> None:
-        ids, checks = plan.probes[number]
-        with unwatched(), torch.no_grad(), without_autocast():
-            # Later kernels reuse a buffer's memory, so whatever outlives this probe is copied.
-            values.update(zip(ids, (buffer.clone() if keep else buffer for buffer in buffers), strict=True))
-            strides.update(zip(ids, (buffer.stride() for buffer in buffers), strict=True))
-            launches: dict[int, list[Evaluation]] = defaultdict(list)
-            claims = [_claim_for(plan, check, values, strides) for check in checks]
-            for check, claim in zip(checks, claims, strict=True):
-                if claim and check.own_launch >= 0:
-                    launches[check.own_launch].append(claim.evaluation)
-                    claim.launch = launches[check.own_launch]
-            for check, claim in zip(checks, claims, strict=True):
-                visit(check, claim)
-                for id in check.releases:
-                    values.pop(id, None)
-            if not keep:
-                values.update({id: values[id].clone() for id in ids if id in values})
+    def _enter(self, graph: int, args: Sequence[Any]) -> None:
+        plan = self._plans[graph]
+        values = {
+            id: copy_of(value) if id in plan.overwritten and isinstance(value, torch.Tensor) else value
+            for id, value in zip(plan.inputs, args, strict=True)
+        }
+        if graph in self._latest:
+            self._latest[graph].values.clear()
+        self._latest[graph] = GraphCall(graph, plan, values)
+        self.calls.append(self._latest[graph])
 
-    return guarded
+    def _probe(self, call: GraphCall, number: int, buffers: Sequence[torch.Tensor]) -> None:
+        (ids, checks), values = call.plan.probes[number], call.values
+        # Later kernels reuse a buffer's memory, so whatever outlives this probe is copied.
+        values.update(zip(ids, (buffer.clone() if self._keep else buffer for buffer in buffers), strict=True))
+        call.strides.update(zip(ids, (buffer.stride() for buffer in buffers), strict=True))
+        launches: dict[int, list[Evaluation]] = defaultdict(list)
+        claims = [_claim_for(call.plan, check, values, call.strides) for check in checks]
+        for check, claim in zip(checks, claims, strict=True):
+            if claim and check.own_launch >= 0:
+                launches[check.own_launch].append(claim.evaluation)
+                claim.launch = launches[check.own_launch]
+        for check, claim in zip(checks, claims, strict=True):
+            self._visit(call, check, claim)
+            for id in check.releases:
+                values.pop(id, None)
+        if not self._keep:
+            values.update({id: values[id].clone() for id in ids if id in values})
 
 
 def _claim_for(
@@ -103,32 +136,35 @@ class KernelsCheck:
         self.wrong: dict[int, Finding] = {}  # by the id of the check
 
     def __call__(self, lowered: Lowered, call: BoxedCall, args: list[Any]) -> Any:
-        plan = lowered.plan
-        if plan is None:
+        if not lowered.plans:
             if lowered.why_no_plan and self._only is None:
                 self._record.unchecked(lowered.why_no_plan, "kernels")
             return call(args)
         batch, failures = Batch(self._oracle), []
-        unreachable = "one of its results matches no node of the graph"
-        missed = {
-            i: Gap(Reason.OUT_OF_REACH, "a kernel", f"{plan.launches[i].name}: {unreachable}")
-            for i in plan.unreachable
-        }
+        faulty: set[int] = set()  # the plans with a wrong kernel
 
-        def visit(check: KernelCheck, claim: Claim | None) -> None:
+        def visit(within: GraphCall, check: KernelCheck, claim: Claim | None) -> None:
             if self._only is not None and id(check) not in self._only:
                 return
             if claim is None:
                 gap = Gap(Reason.NOT_STRIDED, next(iter(check.fragment.labels()), "a kernel"))
-                missed.update(dict.fromkeys(check.launches or [_NO_LAUNCH], gap))
+                within.missed.update(dict.fromkeys(check.launches or [_NO_LAUNCH], gap))
                 return
             with self._record.timing("audit"):
-                batch.submit(claim, partial(self._settle, lowered, check, missed))
+                batch.submit(claim, partial(settle, within, check))
+
+        def settle(within: GraphCall, check: KernelCheck, claim: Claim, assessment: Assessment) -> None:
+            # Control flow is judged whole too, for what happens between its bodies.
+            bodies = {body for i in check.launches for body in within.plan.launches[i].bodies}
+            is_explained = assessment.is_wrong and not faulty.isdisjoint(bodies)
+            if is_explained or self._settle(lowered, within, check, claim, assessment):
+                faulty.add(within.number)
 
         def fail(error: Exception) -> None:
             failures.append(gap_from(error, "a compiled graph"))
 
-        with probing(each_check(plan, args, visit, keep=not self._oracle.on_cpu, on_error=fail)):
+        probe = CheckingProbe(lowered.plans, args, visit, keep=not self._oracle.on_cpu, on_error=fail)
+        with probing(probe):
             result = call(args)
         with unwatched(), torch.no_grad(), without_autocast(), self._record.timing("audit"):
             try:
@@ -136,32 +172,32 @@ class KernelsCheck:
             except Exception as error:
                 fail(error)
         if self._only is None:
-            launches = sorted((set(range(len(plan.launches))) | missed.keys()) - plan.draws)
-            self._record.obligations("kernels", failures[:1] or map(missed.get, launches))
+            gaps = [gap for within in probe.calls for gap in within.obligations()]
+            self._record.obligations("kernels", failures[:1] or gaps)
         return result
 
     def _settle(
         self,
         lowered: Lowered,
+        within: GraphCall,
         check: KernelCheck,
-        missed: dict[int, Gap],
         claim: Claim,
         assessment: Assessment,
-    ) -> None:
+    ) -> bool:
+        """Says whether it is wrong."""
         nodes = [node for node in check.fragment.nodes if node.computes]
         place = next((node.place for node in reversed(nodes) if any(node.place)), Place())
         if assessment.is_wrong:
             assessment = self._recheck_reference(claim, assessment)
         if assessment.gap:
-            missed.update(dict.fromkeys(check.launches or [_NO_LAUNCH], assessment.gap))
+            within.missed.update(dict.fromkeys(check.launches or [_NO_LAUNCH], assessment.gap))
         if self._only is None:
             facts = [facts_of(x) for x in claim.evaluation.inputs[:3] if isinstance(x, torch.Tensor)]
             self._record.call("kernels", check.fragment.labels(), place, lowered.backward, facts, assessment)
         if not assessment.verdict or assessment.verdict.outcome is Outcome.SOUND:
-            return
-        assert lowered.plan
+            return False
         launches = [
-            lowered.plan.launches[i].name for i in sorted(check.launches, key=lambda i: i != check.own_launch)
+            within.plan.launches[i].name for i in sorted(check.launches, key=lambda i: i != check.own_launch)
         ]
         kernel = launches[0] if launches else ""
         if shared := self._shared_with_eager(claim, assessment, nodes):
@@ -172,7 +208,7 @@ class KernelsCheck:
                 blame_eager(
                     self._oracle, self._record, claim, assessment, *where, ops=[shared.label], kernel=kernel
                 )
-            return
+            return assessment.is_wrong
         earlier = sum(finding.stage is Stage.KERNEL for finding in self._record.wrong_so_far(Side.COMPILED))
         finding = self._record.find(
             assessment,
@@ -193,6 +229,7 @@ class KernelsCheck:
         )
         if assessment.is_wrong:
             self.wrong.setdefault(id(check), finding)
+        return assessment.is_wrong
 
     def _recheck_reference(self, claim: Claim, assessment: Assessment) -> Assessment:
         """Clears the kernel if it was the reference that was wrong.

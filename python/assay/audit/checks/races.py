@@ -10,7 +10,7 @@ from assay.adapter.kernel_plan import KernelCheck
 from assay.adapter.watcher import Args, Kwargs, Watcher
 from assay.adapter.wrappers import BoxedCall, Listener, Lowered, probing
 from assay.audit.checks.eager_call import EagerCall
-from assay.audit.checks.kernels import KernelsCheck, each_check
+from assay.audit.checks.kernels import CheckingProbe, GraphCall, KernelsCheck
 from assay.audit.checks.ops import REPEATS, blame_eager
 from assay.audit.claim import Claim
 from assay.audit.locator import Locator
@@ -76,19 +76,18 @@ class _Checksums:
         self.rows: list[tuple[KernelCheck, str, torch.Tensor, torch.Tensor]] = []
 
     def __call__(self, lowered: Lowered, call: BoxedCall, args: list[Any]) -> Any:
-        plan = lowered.plan
-        if plan is None:
+        if not lowered.plans:
             return call(args)
 
         def total(values: list[Any]) -> Any:
             return sum(bits_of(value).sum() for value in values if _holds_data(value))
 
-        def visit(check: KernelCheck, claim: Claim | None) -> None:
+        def visit(within: GraphCall, check: KernelCheck, claim: Claim | None) -> None:
             if claim and check.launches:
-                name = plan.launches[check.launches[0]].name
+                name = within.plan.launches[check.launches[0]].name
                 self.rows.append((check, name, total(claim.evaluation.inputs), total(claim.observed)))
 
-        with probing(each_check(plan, args, visit, keep=False, on_error=tolerate)):
+        with probing(CheckingProbe(lowered.plans, args, visit, keep=False, on_error=tolerate)):
             return call(args)
 
 

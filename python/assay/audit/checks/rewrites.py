@@ -6,6 +6,7 @@ from assay import _native
 from assay._native import Scope, Side
 from assay.adapter.compiler import Compiler
 from assay.adapter.stages import AOT, FINAL, FINDING_STAGES, PHASE_NAMES, Stage
+from assay.audit.checks.folds import check_folds
 from assay.audit.evidence import as_text
 from assay.audit.judge import judge
 from assay.audit.lanes.program import LaneRun, Values, run_lane
@@ -55,6 +56,7 @@ class RewritesCheck:
             self._record.unchecked(self._compiler.trouble or gap, "rewrites")
         if not stages:
             return
+        check_folds(self._oracle, self._record, self._compiler.take_folds())
         try:
             work = WholeResults(self._step, self._exact, self._run(stages[-1]).values, Scope.REWRITE)
             assessments = judge(self._oracle, work)
