@@ -94,6 +94,26 @@ def compile_arguments(settings: Settings, draws: bool) -> dict[str, Any]:
     return arguments
 
 
+def shipping_text(settings: Settings, arguments: dict[str, Any]) -> str:
+    """Python for `holder`, a module, as the run compiled or exported its own for the arguments `given`."""
+    if not settings.export_mode:
+        return f"torch.compile(holder, {', '.join(f'{key}={value!r}' for key, value in arguments.items())})"
+    shapes = "[dict.fromkeys(range(x.dim()), torch.export.Dim.AUTO) for x in given]"
+    exported = f"torch.export.export(holder, given{f', dynamic_shapes={shapes}' if settings.dynamic else ''})"
+    if settings.export_mode == "export":
+        return f"{exported}.module()"
+    options = f"inductor_configs={arguments.get('options', {})!r}"
+    return (
+        f"torch._inductor.aoti_load_package(torch._inductor.aoti_compile_and_package({exported}, {options}))"
+    )
+
+
+def builds_weights_in(settings: Settings) -> bool:
+    return bool(settings.export_mode) or (
+        settings.backend == "inductor" and inductor_options(settings)["freezing"]
+    )
+
+
 def without_kernels(arguments: dict[str, Any]) -> dict[str, Any]:
     """For `torch.compile` to go through all of Inductor's rewrites, and then interpret the graph."""
 

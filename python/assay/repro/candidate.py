@@ -23,10 +23,12 @@ def _plain(tensor: torch.Tensor) -> torch.Tensor:
 
 
 class Candidate:
-    def __init__(self, program: Program, differentiates: bool, compile_arguments: dict[str, Any]) -> None:
+    def __init__(
+        self, program: Program, differentiates: bool, compile_arguments: dict[str, Any], compiled: str = ""
+    ) -> None:
         self.program = program
         self.compile_arguments = compile_arguments  # none for a fault of eager
-        self.listing = listing_of(program, differentiates=differentiates)
+        self.listing = listing_of(program, differentiates=differentiates, compiled=compiled)
         self.code = self.listing.functions()
 
     def instance(self, seed: int = 0) -> Instance:

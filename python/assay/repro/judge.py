@@ -8,7 +8,13 @@ import torch
 from assay import _native
 from assay._native import Grade, Scope, Side
 from assay.adapter.ops import composite_kernel
-from assay.adapter.standalone import BufferPoison, compile_arguments, without_kernels
+from assay.adapter.standalone import (
+    BufferPoison,
+    builds_weights_in,
+    compile_arguments,
+    shipping_text,
+    without_kernels,
+)
 from assay.audit.claim import Claim
 from assay.audit.judge import judge
 from assay.audit.lanes.evaluation import Evaluation
@@ -35,17 +41,20 @@ class Judge:
         self._oracle = Oracle(device, on_cpu=self._settings.oracle == "cpu", tf32=self._settings.tf32)
         self._poison = BufferPoison(device.type)
         self.compiles = self._finding.side is Side.COMPILED
+        self.ships = self.compiles and self._key.mode != "training" and builds_weights_in(self._settings)
         self.last_error = ""
 
     def __call__(self, program: Program, *, interpreted: bool) -> Failure | None:
         learns = bool(program.build_model) or any(x.requires_grad for x in program.inputs)
         arguments = compile_arguments(self._settings, program.draws) if self.compiles else {}
-        candidate = Candidate(program, learns and self._key.mode == "training", arguments)
+        compiled = shipping_text(self._settings, arguments) if self.ships else ""
+        candidate = Candidate(program, learns and self._key.mode == "training", arguments, compiled)
         function = candidate.code["program"]
         eager = candidate.execute() if self.compiles else None  # raises if it is not a legal program
         if self.compiles:
             torch.compiler.reset()
-            function = torch.compile(function, **without_kernels(arguments) if interpreted else arguments)
+            arguments = without_kernels(arguments) if interpreted else arguments
+            function = candidate.code["shipped"] if self.ships else torch.compile(function, **arguments)
         find_failure = self._judge_ops if program.is_aten else self._judge_program
         sound: Results | None = None
         for _ in range(self._calls):

@@ -22,19 +22,42 @@ class Listing:
     step: list[str]  # `results` are the outputs, the inputs as they are left, and the gradients
     device: str
     calls_model: bool
+    shipping: list[str]  # `def shipped(...)`, where the weights are built into the compiled program
 
     def functions(self) -> dict[str, Any]:
-        """A namespace with `program` and `step(function, inputs)`."""
+        """A namespace with `program`, `step(function, inputs)` and perhaps `shipped`."""
         step = ["def step(function, inputs):", *(f"    {line}" for line in (*self.step, "return results"))]
         namespace: dict[str, Any] = {"__name__": "__main__"}
-        exec(
-            compile("\n".join(["import math, operator, torch", *self.program, *step]), "repro.py", "exec"),
-            namespace,
-        )
+        lines = ["import math, operator, torch", *self.program, *self.shipping, *step]
+        exec(compile("\n".join(lines), "repro.py", "exec"), namespace)
         return namespace
 
 
-def listing_of(program: Program, *, differentiates: bool) -> Listing:
+def _shipping(program: Program, parameters: list[str], compiled: str) -> list[str]:
+    """The program as a module that holds its weights, which is compiled when it is first called."""
+    ids = program.fragment.inputs
+    weights = [name for id, name in zip(ids, parameters, strict=True) if id in program.weights]
+    given = [name for name in parameters if name not in weights]
+    operands = (f"self.{name}" if name in weights else name for name in parameters)
+    return [
+        "",
+        "class Holder(torch.nn.Module):",
+        f"    def forward({', '.join(['self', *given])}):",
+        f"        return program({', '.join(operands)})",
+        "",
+        "@torch.no_grad()",
+        f"def shipped({', '.join([*parameters, 'built=[]'])}):",
+        f"    holder, given = Holder(), ({', '.join(given)}{',' * (len(given) == 1)})",
+        "    if not built:",
+        *(f"        holder.{name} = torch.nn.Parameter({name}, requires_grad=False)" for name in weights),
+        *["        holder.module = module"] * bool(program.build_model),
+        f"        built.append({compiled})",
+        "    return built[0](*given)",
+    ]
+
+
+def listing_of(program: Program, *, differentiates: bool, compiled: str = "") -> Listing:
+    """`compiled` is from `shipping_text`, for a form that builds the weights in."""
     parameters, statements, returned = statements_of(program)
     calls_model = bool(program.build_model)
     if calls_model:
@@ -50,6 +73,6 @@ def listing_of(program: Program, *, differentiates: bool) -> Listing:
     call = f"results = [*function(*{arguments}){'' if differentiates else ', *inputs'}]"
     step += [f"with {', '.join(contexts)}:", f"    {call}"] if contexts else [call]
     step += _DIFFERENTIATING * differentiates
-    return Listing(
-        statements, [f"def program({', '.join(parameters)}):", *body], step, program.device, calls_model
-    )
+    definition = [f"def program({', '.join(parameters)}):", *body]
+    shipping = _shipping(program, parameters, compiled) if compiled else []
+    return Listing(statements, definition, step, program.device, calls_model, shipping)

@@ -10,12 +10,13 @@ import torch
 
 from assay import models
 from assay._native import Stage
-from assay.adapter.ops import op_of
+from assay.adapter.ops import op_of, version_of
 from assay.adapter.standalone import fragment_of
 from assay.audit.evidence import load_ops
 from assay.audit.step import Step
 from assay.ir.copying import copies_keeping_aliases, map_tensors
 from assay.ir.fragment import Fragment, Node, Ref
+from assay.ir.tensors import same_bits
 from assay.models import files, recipe
 from assay.repro.program import Program
 from assay.repro.request import Request
@@ -48,7 +49,12 @@ class Origins:
         for ops_file, inputs_file in self._request.stored_ops:
             stored = load_ops(ops_file, inputs_file)
             program = Program(
-                stored.fragment, [], self._device, is_aten=True, second_opinion=stored.second_opinion
+                stored.fragment,
+                [],
+                self._device,
+                is_aten=True,
+                second_opinion=stored.second_opinion,
+                weights=frozenset(stored.constants),
             ).tidied(stored.inputs)
             yield program
             if laid_out := with_output_strides(program, stored.output_strides):
@@ -59,23 +65,29 @@ class Origins:
         if self._finding.stage is Stage.DYNAMO:  # its graphs already differ from the program
             return []
         calls: dict[torch.fx.GraphModule, tuple[Program, list[Any]]] = {}
+        fresh = self._step.prepare()
+        owned = {id(x): x for x in (*fresh.module.parameters(), *fresh.module.buffers())}
 
         def record(module: torch.fx.GraphModule, _: Any) -> Callable[..., Any]:
             def call(*args: Any) -> Any:
-                if module not in calls:
-                    needs = [torch.is_grad_enabled() and getattr(x, "requires_grad", False) for x in args]
-                    with torch.no_grad():
-                        copies = zip(copies_keeping_aliases(list(args)), needs, strict=True)
-                    inputs = [x.requires_grad_() if needed else x for x, needed in copies]
-                    calls[module] = Program(fragment_of(module), [], self._device, self._autocast()), inputs
-                return module(*args)
+                if module in calls:
+                    return module(*args)
+                needs = [torch.is_grad_enabled() and getattr(x, "requires_grad", False) for x in args]
+                with torch.no_grad():
+                    copies = zip(copies_keeping_aliases(list(args)), needs, strict=True)
+                inputs = [x.requires_grad_() if needed else x for x, needed in copies]
+                program = Program(fragment_of(module), [], self._device, self._autocast())
+                given = dict(zip(program.fragment.inputs, args, strict=True))
+                versions = {number: version_of(x) for number, x in given.items() if id(x) in owned}
+                calls[module], results = (program, inputs), module(*args)
+                program.weights = frozenset(n for n in versions if version_of(given[n]) == versions[n])
+                return results
 
             return call
 
         torch.compiler.reset()
         self._step.run(
-            self._step.prepare(),
-            lambda function, instance: torch.compile(function, backend=record, dynamic=False),
+            fresh, lambda function, instance: torch.compile(function, backend=record, dynamic=False)
         )
         programs = []
         for program, inputs in calls.values():
@@ -85,10 +97,18 @@ class Origins:
                 print(f"a graph cannot be replayed: {error!r}")
         return programs
 
+    def _writes_to_buffers(self) -> bool:
+        instance = self._step.prepare()
+        before = [buffer.clone() for buffer in instance.module.buffers()]
+        self._step.run(instance)
+        return not all(map(same_bits, before, instance.module.buffers()))
+
     def whole_model(self) -> list[Program]:
         if self._key.suite != "file":  # a suite's model cannot be built without Assay
             return []
         step = self._step
+        if self._settings.export_mode == "aot_inductor" and self._writes_to_buffers():
+            return []  # a package keeps its own, which the script could not read
         inputs: list[torch.Tensor] = []
 
         def refer(tensor: torch.Tensor) -> Any:

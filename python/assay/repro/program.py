@@ -57,6 +57,7 @@ class Program:
     is_aten: bool = False  # its nodes are single ops, for which the audit has a tighter envelope
     second_opinion: bool = False
     build_model: Callable[[], torch.nn.Module] | None = None  # when its one call is the whole model
+    weights: frozenset[int] = frozenset()  # the inputs that freezing or export would build into the code
     # What `tidied` saw: the ops that each node dispatches, and a meta tensor like each value.
     dispatched: dict[int, list[Op]] = field(default_factory=dict)
     layouts: dict[Ref, torch.Tensor] = field(default_factory=dict)
@@ -178,7 +179,11 @@ class Program:
         piece = Fragment(
             [ref.id for ref in renamed.values()], [n for n in fragment.nodes if n.id in kept], outputs
         )
-        return replace(self, fragment=piece).edited(
+        constants = set(self.weights)
+        for node in fragment.nodes:
+            constants |= {node.id} if node.reads() and constants.issuperset(node.reads()) else set()
+        weights = frozenset(ref.id for old, ref in renamed.items() if old.id in constants)
+        return replace(self, fragment=piece, weights=weights).edited(
             lambda leaf: renamed.get(leaf, leaf) if isinstance(leaf, Ref) else leaf,
             inputs=list(inputs.values()),
             layouts=self.layouts | {ref: _likeness(inputs[old]) for old, ref in renamed.items()},

@@ -30,7 +30,7 @@ class _Search:
         self._drafts = Drafts(request, self._origins.describe_builder)
         self._tries = request.tries
         self._is_rewrite = request.finding.stage in (_native.Stage.AOT, _native.Stage.GRAPH_PASS)
-        self._uses_inductor = request.case.settings.backend == "inductor"
+        self._can_interpret = request.case.settings.backend == "inductor" and not self._judge.ships
 
     def run(self) -> None:
         if any(map(self._reduce, self._starting_points())):
@@ -52,7 +52,7 @@ class _Search:
             yield from (graph.in_float32() for graph in graphs if graph.is_narrow)
 
     def _reduce(self, program: Program) -> bool:
-        if self._is_rewrite and self._uses_inductor:
+        if self._is_rewrite and self._can_interpret:
             # A wrong rewrite shows without kernels, so only its smallest forms are really compiled.
             reduction = Reduction(self._judge, self._tries, lambda _: None, interpreted=True)
             forms = reduction.reduce(program, self._finding)

@@ -13,7 +13,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(StoredInput, name, facts, offset
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Preload, name, file, folder)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Builder, file, name, takes_seed, takes_batch_size)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gate, statistic, limit)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Listing, statements, program, step, device, calls_model)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Listing, statements, program, step, device, calls_model,
+                                                shipping)
 
 std::vector<std::filesystem::path> draft_folders(const std::filesystem::path& work) {
   std::vector<std::filesystem::path> folders;

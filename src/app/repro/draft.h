@@ -20,6 +20,7 @@ struct Listing {
   Lines step;        // from `function` and `inputs` to `results`
   std::string device;
   bool calls_model = false;  // the program calls `module`
+  Lines shipping;  // `def shipped(...)`, where freezing or export builds the weights into the program
 };
 
 struct StoredInput {

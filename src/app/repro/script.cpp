@@ -142,6 +142,15 @@ mustache::object gate_texts(const Gate& gate) {
   return {{"name", name}, {"statistic", statistic}, {"limit", fmt::format("{}", gate.limit)}};
 }
 
+std::string function_text(const Draft& draft) {
+  if (draft.compile_arguments.empty()) return "program";
+  const std::string compiled =
+      draft.listing.shipping.empty()
+          ? fmt::format("torch.compile(program, {})", fmt::join(draft.compile_arguments, ", "))
+          : "shipped";
+  return fmt::format("program if \"{}\" in sys.argv else {}", kEagerFlag, compiled);
+}
+
 std::string render_script(const Draft& draft, const ScriptContext& context, bool input_on_each_line) {
   static const std::string kTemplate{
 #include "resources/repro.py.mustache.inc"
@@ -163,11 +172,10 @@ std::string render_script(const Draft& draft, const ScriptContext& context, bool
   data.set("variables", as_list(variables_for(draft, context.variables)));
   data.set("loads_files", mustache::data(loads_files));
   data.set("set_up", set_up_text(draft, context));
-  data.set("program", fmt::format("{}", fmt::join(draft.listing.program, "\n")));
-  data.set("function", draft.compile_arguments.empty()
-                           ? "program"
-                           : fmt::format("program if \"{}\" in sys.argv else torch.compile(program, {})",
-                                         kEagerFlag, fmt::join(draft.compile_arguments, ", ")));
+  Lines program = draft.listing.program;
+  append_lines(program, draft.listing.shipping);
+  data.set("program", fmt::format("{}", fmt::join(program, "\n")));
+  data.set("function", function_text(draft));
   data.set("calls", std::to_string(std::max(draft.calls, context.settings.cudagraphs ? kCudaGraphCalls : 1)));
   data.set("device", python_literal(draft.listing.device));
   data.set("step", as_list(step));
