@@ -148,6 +148,8 @@ void bind_trial(nb::module_& module) {
       .def_ro("reason", &Verdict::reason);
   module.def("dtype_verdict", &judge::dtype_verdict);
   module.def("presence_verdict", &judge::presence_verdict);
+  module.def("bounds_verdict", &judge::bounds_verdict);
+  module.def("stray_write_verdict", &judge::stray_write_verdict);
   module.def("in_rounded_steps", &judge::in_rounded_steps);
   module.def("needs_steady_reference", &judge::needs_steady_reference);
   module.def("with_unsteady_reference", &judge::with_unsteady_reference);

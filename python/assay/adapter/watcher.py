@@ -51,6 +51,9 @@ class Watcher(_python_dispatch.TorchDispatchMode):
             with self:
                 below = backends & torch._C._dispatch_keyset_full_after(keys.Python)
                 return target.redispatch(below, *args, **kwargs)
+        if target is getattr(torch.ops.higher_order, "invoke_subgraph", None):
+            with self:  # its kernel refuses to be watched, and only calls the body
+                return args[0](*args[2:])
         kernel = target.py_kernels.get(
             keys.BackendSelect if op.role is Role.WRAPS_DRAW else keys.CompositeExplicitAutograd
         )

@@ -41,6 +41,7 @@ class StoredOps:
     inputs: list[torch.Tensor]  # with their strides, alignment and shared storage
     output_strides: list[list[int] | None]  # where a kernel chose them
     second_opinion: bool  # only one shows the fault
+    constants: list[int]  # the inputs that were built into the compiled code
 
 
 def _encode(leaf: Any) -> Any:
@@ -173,6 +174,7 @@ def _save_ops(
         "outputs": fragment.outputs,
         "output_strides": [strides.get(ref.id) for ref in fragment.outputs],
         "second_opinion": second_opinion,
+        "constants": [id for id in fragment.inputs if id in evaluation.fragment.constants],
     }
     save_file(spans, inputs_file)
     ops_file.write_text(json.dumps(substitute(description, _encode)), encoding="utf-8")
@@ -202,4 +204,5 @@ def load_ops(ops_file: Path, inputs_file: Path) -> StoredOps:
     ]
     fragment = Fragment([entry["id"] for entry in description["inputs"]], nodes, description["outputs"])
     inputs = _load_inputs(description["inputs"], inputs_file)
-    return StoredOps(fragment, inputs, description.get("output_strides", []), description["second_opinion"])
+    strides, constants = (description.get(key, []) for key in ("output_strides", "constants"))
+    return StoredOps(fragment, inputs, strides, description["second_opinion"], constants)

@@ -30,7 +30,7 @@ class Oracle:
         # Ops whose own kernel was found wrong, and so cannot be the reference: on whole numbers, or in fp64.
         self.distrusted: set[tuple[Op, bool]] = set()
         self.opaque: dict[str, Gap] = {}  # by label: ops that turned out to have no reference
-        # Those of them that are judged where they are called, by residual or by a caller's reference.
+        # Those of them that are judged where they are called, by residual, source or a caller's reference.
         self.vouched: set[str] = set()
         self.differentiated: set[Any] = set()  # the kinds of call whose derivative has been checked
         self.meets_unseen_kernels = False  # which write to memory with no op to show for it

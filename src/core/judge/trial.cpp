@@ -113,6 +113,19 @@ Verdict presence_verdict(bool observed) {
           observed ? "the program as written does not make or change this result" : "the result is missing"};
 }
 
+Verdict bounds_verdict(std::string_view argument, bool writes, std::int64_t index, std::int64_t length) {
+  const std::int64_t distance = index < 0 ? -index : index - length + 1;
+  return {Outcome::kWrong, kMaxScore, "bounds",
+          fmt::format("the kernel {} up to {} element{} {} of `{}`, which spans {}",
+                      writes ? "writes" : "reads", distance, distance == 1 ? "" : "s",
+                      index < 0 ? "before the start" : "past the end", argument, length)};
+}
+
+Verdict stray_write_verdict(std::string_view argument) {
+  return {Outcome::kWrong, kMaxScore, "bounds",
+          fmt::format("the kernel changed `{}` where its source stores nothing", argument)};
+}
+
 Verdict in_rounded_steps(Verdict verdict) {
   verdict.outcome = Outcome::kImprecise;
   verdict.reason = "explained by each step of its formula being rounded to the storage dtype";

@@ -46,6 +46,10 @@ Verdict shape_verdict(const Shape& observed, const Shape& expected);
 Verdict dtype_verdict(std::string_view observed, std::string_view expected);
 // For a result that only one side has.
 Verdict presence_verdict(bool observed);
+// For a kernel that touches element `index` of an argument whose elements are 0 to `length` - 1.
+Verdict bounds_verdict(std::string_view argument, bool writes, std::int64_t index, std::int64_t length);
+// For a kernel that changed an argument where its source stores nothing.
+Verdict stray_write_verdict(std::string_view argument);
 // For a wrong result that is sound beside the op's formula with each of its steps rounded.
 Verdict in_rounded_steps(Verdict verdict);
 

@@ -9,11 +9,13 @@ from typing import Any
 import torch
 
 from assay._native import Outcome, Scope, Side, Stage
+from assay.adapter.triton_launch import Launch, launch_in
 from assay.adapter.user_calls import UserCall, user_calls_reported
 from assay.adapter.watcher import Args, Kwargs
 from assay.audit.checks.derivatives import DerivativesCheck
 from assay.audit.checks.distributions import check_distribution
 from assay.audit.checks.eager_call import EagerCall
+from assay.audit.checks.launches import judge_launch, record_launch
 from assay.audit.checks.references import ReferencedCalls
 from assay.audit.claim import Batch, Claim
 from assay.audit.judge import Assessment
@@ -88,6 +90,8 @@ class OpsCheck(Executor):
         if op.is_view or op.is_allocator:
             return op.target(*args, **kwargs)
         place, backward = self._locator.here()
+        if launch := launch_in(op, args):
+            return self._launch(launch, place, backward)
         call = EagerCall(op, args, kwargs)
         for tensor in call.overwritten if call.is_readable else ():
             self.before_writing(values_of(tensor))
@@ -103,6 +107,17 @@ class OpsCheck(Executor):
         if claim:
             self._batch.submit(claim, partial(self._settle, place, backward, self._referenced.is_inside))
         return result
+
+    def _launch(self, launch: Launch, place: Place, backward: bool) -> None:
+        for tensor in launch.written.values():
+            self.before_writing(tensor)
+        judgement, is_referenced = judge_launch(self._oracle, launch), self._referenced.is_inside
+        if gap := judgement.assessment.gap:
+            self._leave_unchecked(gap, is_referenced)
+            return
+        self._oracle.vouched.add(launch.label)
+        self._is_wrong_inside |= is_referenced and judgement.assessment.is_wrong
+        record_launch(self._record, judgement, Side.EAGER, place, backward)
 
     def _ask_second_opinion(self, call: EagerCall, claim: Claim, place: Place, backward: bool) -> None:
         """Once for each kind of call. A call on whole numbers has a witness of its own every time."""
