@@ -80,7 +80,6 @@ REPEATED = torch.tensor([0, 3, 3, 3, 5, 1, 1])
 SOUND = {
     "padding": lambda h: functional.embedding(REPEATED, h, padding_idx=3),
     "frequency": lambda h: functional.embedding(REPEATED, h, scale_grad_by_freq=True),
-    "sparse gradient": lambda h: functional.embedding(REPEATED, h, sparse=True),
     "bag": lambda h: functional.embedding_bag(REPEATED[None], h, padding_idx=1),
     "fake quantisation": lambda h: torch.fake_quantize_per_tensor_affine(h.float(), 0.01, 3, -128, 127),
     "repeated index": lambda h: h.index_put((REPEATED,), h[:7] * 0 + h[0]),

@@ -79,18 +79,21 @@ def without_autocast() -> AbstractContextManager[Any]:
     return torch._C._DisableAutocast()
 
 
-def with_autograd() -> AbstractContextManager[Any]:
-    """Lets a reference differentiate, although a watcher runs below autograd."""
-    keys = torch._C.DispatchKey
+def _with_keys(*names: str) -> AbstractContextManager[Any]:
+    """A watcher runs with every dispatch key above its own switched off."""
     excluded = torch._C._dispatch_tls_local_exclude_set()
-    for key in (
-        keys.AutogradFunctionality,
-        keys.AutogradOther,
-        keys.AutogradNestedTensor,
-        keys.ADInplaceOrView,
-    ):
-        excluded = excluded.remove(key)
+    for name in names:
+        excluded = excluded.remove(getattr(torch._C.DispatchKey, name))
     return torch._C._ForceDispatchKeyGuard(torch._C._dispatch_tls_local_include_set(), excluded)
+
+
+def with_autograd() -> AbstractContextManager[Any]:
+    return _with_keys("AutogradFunctionality", "AutogradOther", "AutogradNestedTensor", "ADInplaceOrView")
+
+
+def with_conjugation() -> AbstractContextManager[Any]:
+    """Without it, most ops ignore that a view is conjugated."""
+    return _with_keys("Conjugate", "Negative")
 
 
 def has_plain_storage(tensor: torch.Tensor) -> bool:

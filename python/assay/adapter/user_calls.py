@@ -79,19 +79,28 @@ def _reported(on_call: OnCall, call: UserCall, run: Function) -> Any:
     return result
 
 
-def _op_calls(on_call: OnCall, overload: Any) -> Iterator[Any]:
+def _op_calls(on_call: OnCall) -> Iterator[Any]:
     """An op is called through its overload or, leaving the choice of one to PyTorch, through its packet."""
-    op, packet = op_of(overload), overload.overloadpacket
+    overloads, packets = torch._ops.OpOverload, torch._ops.OpOverloadPacket
+    plain_overload, plain_packet = overloads.__call__, packets.__call__
+    referenced = {key.overloadpacket for key in _references if isinstance(key, overloads)}
 
-    def reporting(run: Function, /, *args: Any, **kwargs: Any) -> Any:
-        return _reported(on_call, UserCall(op.label, overload, _references[overload], op, args, kwargs), run)
+    def call_overload(overload: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if overload not in _references:
+            return plain_overload(overload, *args, **kwargs)
+        op = op_of(overload)
+        call = UserCall(op.label, overload, _references[overload], op, args, kwargs)
+        return _reported(on_call, call, partial(plain_overload, overload))
 
-    yield mock.patch.object(overload, "_op", partial(reporting, overload._op))
-    if len(packet.overloads()) == 1:
-        yield mock.patch.object(packet, "_op", partial(reporting, packet._op))
-    else:
-        choose = partial(torch._C._jit_resolve_packet, packet._qualified_op_name)
-        yield mock.patch.object(packet, "_op", lambda *a, **k: getattr(packet, choose(*a, **k))(*a, **k))
+    def call_packet(packet: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if packet not in referenced:
+            return plain_packet(packet, *args, **kwargs)
+        name = torch._C._jit_resolve_packet(packet._qualified_op_name, *args, **kwargs)
+        return getattr(packet, name)(*args, **kwargs)
+
+    if referenced:
+        yield mock.patch.object(overloads, "__call__", call_overload)
+        yield mock.patch.object(packets, "__call__", call_packet)
 
 
 def _function_calls(on_call: OnCall) -> Any:
@@ -149,9 +158,8 @@ def user_calls_reported(watcher: Watcher, listener: OnCall) -> Iterator[None]:
         _listeners.append(on_call)
         stack.callback(_listeners.pop)
         stack.enter_context(_function_calls(on_call))
-        for overload in (key for key in _references if isinstance(key, torch._ops.OpOverload)):
-            for patch in _op_calls(on_call, overload):
-                stack.enter_context(patch)
+        for patch in _op_calls(on_call):
+            stack.enter_context(patch)
         if functions := {key.__code__: key for key in _references if isinstance(key, FunctionType)}:
             stack.enter_context(_plain_calls(on_call, functions))
         yield

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from assay import _native
+from assay.adapter.ops import with_conjugation
 from assay.audit.judge import Pair
 from assay.audit.lanes.evaluation import Evaluation
 from assay.audit.oracle import Oracle
@@ -31,7 +32,6 @@ def residuals_of(
     if not (is_finite := a.isfinite().flatten(-2).all(-1)).all():  # any answer is right for the others
         a, *results = (x[is_finite] if x.numel() else x for x in (a, *results))
     allowance = _native.residual_allowance(code_of(matrix.dtype), max(matrix.shape[-2:]))
-    return [
-        Pair(left.contiguous(), right.contiguous(), allowance, identity=says)
-        for says, left, right in VALIDITIES[node.op.row.validity](named, a, *results)
-    ]
+    with with_conjugation():
+        identities = VALIDITIES[node.op.row.validity](named, a, *results)
+        return [Pair(left, right, allowance, identity=says) for says, left, right in identities]

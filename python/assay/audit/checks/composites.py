@@ -25,14 +25,14 @@ def check_composites(oracle: Oracle, record: Record, step: Step) -> None:
     """Each part of a composite is an obligation of its own, so this can only add findings."""
     if not step.has_forward:
         return
-    module, args, kwargs = replace(step, differentiates_inputs=False).prepare()
+    instance = replace(step, differentiates_inputs=False).prepare()
     try:
         with (
             torch.inference_mode(),
             step.autocast(),
-            running(as_written, _Composites(oracle, record, Locator(module))),
+            running(as_written, _Composites(oracle, record, Locator(instance.module))),
         ):
-            module(*args, **kwargs)
+            step.subject.drive(instance.module, instance)
     except Exception as error:
         tolerate(error)
         record.note(

@@ -64,7 +64,10 @@ class DerivativesCheck:
             op.is_allocator or op.role is Role.DRAWS or (op.row.why_no_reference and not op.row.validity)
         )
         if op.is_dispatched and not has_none:
-            if latest != self._latest_node:
+            # A formula that is written as an autograd.Function calls its op with gradients off.
+            if latest != self._latest_node and (
+                torch.is_grad_enabled() or any(x.requires_grad for x in tensors_in(args))
+            ):
                 self._offer(op.label, op.target, op, args, kwargs, forward_mode=False)
             if has_tangents():
                 self._offer(op.label, op.target, op, args, kwargs, forward_mode=True)

@@ -1,12 +1,13 @@
 """Runs ops in one lane: in fp64, with whatever rounding the lane simulates."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 
 from assay import _native
-from assay.adapter.ops import with_autograd
+from assay.adapter.ops import with_autograd, with_conjugation
 from assay.audit.oracle import Oracle
 from assay.errors import describe, is_out_of_memory
 from assay.ir.dtypes import code_of, is_inexact, wide
@@ -123,7 +124,8 @@ class Runner:
             self.lane,
             dtypes,
         )
-        result = self._call(args, kwargs, context, bool(floats) or not op.is_dispatched)
+        with with_conjugation() if any(dtype.is_complex for dtype in floats) else nullcontext():
+            result = self._call(args, kwargs, context, bool(floats) or not op.is_dispatched)
         if not noisy:
             return result
         for value, dtype in overwritten:

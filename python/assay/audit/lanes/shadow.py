@@ -150,7 +150,8 @@ class Shadow(Tracking):
     def on_foreign_write(self, tensor: torch.Tensor, gap: Gap) -> None:
         super().on_foreign_write(tensor, gap)
         self._oracle.meets_unseen_kernels = True
-        self._shades[tensor.untyped_storage()] = Shade(doubts=frozenset([Doubt(gap)]))
+        doubts = _NO_DOUBTS if gap.what in self._oracle.vouched else frozenset([Doubt(gap)])
+        self._shades[tensor.untyped_storage()] = Shade(doubts=doubts)
 
     def follow_custom(self, op: Op, args: Args, kwargs: Kwargs) -> tuple[Any, Gap | None]:
         value_of = cuts.before_overwriting(self, op, args, kwargs, self._copy_of_lane)
