@@ -76,6 +76,12 @@ def _view(named: Named, context: Context) -> Any:
     return in_float64(bits) if bits.is_floating_point() else bits
 
 
+def _iota(named: Named, context: Context) -> Any:
+    """Whole numbers are witnessed in fp64, which its own kernel refuses."""
+    places = torch.arange(named["length"], dtype=named["dtype"], device=named["device"])
+    return places * named["step"] + named["start"]
+
+
 def _nothing(named: Named, context: Context) -> None:
     """An assertion about the real dtype, which a lane does not have."""
 
@@ -91,6 +97,7 @@ REFERENCES: dict[str, Reference] = {
     "rms_norm": _rms_norm,
     "softmax": _softmax,
     "view": _view,
+    "iota": _iota,
     "nothing": _nothing,
     "fake_quantisation": lambda named, _: fake_quantisation(named),
 }

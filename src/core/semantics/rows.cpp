@@ -62,11 +62,11 @@ std::span<const Entry> entries() {
        "logical_not logical_and logical_or logical_xor",
        {.kind = kRounded, .second_opinion = "numpy"}},
       {"true_divide reciprocal prims.fma prims.device_put full ones scalar_tensor masked_fill index_fill "
-       "arange "
-       "prims.iota hardtanh hardtanh_backward threshold threshold_backward leaky_relu leaky_relu_backward "
+       "arange hardtanh hardtanh_backward threshold threshold_backward leaky_relu leaky_relu_backward "
        "floor "
        "ceil round trunc frac copysign native_dropout_backward",
        {.kind = kRounded, .keeps_whole = true}},
+      {"prims.iota", {.kind = kRounded, .keeps_whole = true, .reference = "iota"}},
       {"full_like new_full ones_like new_ones",
        {.kind = kRounded, .keeps_whole = true, .reads_only_shape = true}},
       {"fill", {.kind = kRounded, .keeps_whole = true, .overwrites_first = true}},
