@@ -130,6 +130,24 @@ def test_tf32_is_allowed_only_where_the_source_and_the_device_have_it(shift):
     assert [in_tf32(one_percent), in_tf32(precision="ieee"), in_tf32(oracle=CPU)] == ["wrong"] * 3
 
 
+@pytest.mark.parametrize("shift", [0, 2])
+def test_a_short_accumulator_for_float8_is_imprecise(shift):
+    def with_14_bits(a, b):
+        total = torch.zeros(len(a), b.shape[1])
+        for terms in (a[:, :, None] * b).split(32, 1):
+            terms = torch.cat([terms, total[:, None]], 1)
+            step = 2 ** (terms.abs().amax(1, True).log2().floor() - 13)
+            total = ((terms / step).trunc() * step).sum(1)
+        return {"out": total}
+
+    def outcome(fault):
+        case = kernels.matmul(torch.float8_e4m3fn, torch.float32, shift=shift, K=256)
+        case.formula, case.grid, case.arguments["BLOCK"] = with_14_bits, (1, 1), 128
+        return judged(case, fault, Oracle(torch.device("cuda"), on_cpu=True))[0]
+
+    assert [outcome(None), outcome(one_percent)] == ["imprecise", "wrong"]
+
+
 @pytest.mark.parametrize(
     ("options", "reason"),
     [
@@ -342,7 +360,7 @@ def judged_on_cuda(case, fault):
 @pytest.mark.parametrize("name", ON_CUDA)
 def test_cuda_launch_is_sound(name):
     outcome, reason = judged_on_cuda(ON_CUDA[name](), None)
-    assert outcome == "sound", reason
+    assert outcome == "sound" or (outcome, name) == ("imprecise", "matmul_float8"), reason
 
 
 @needs_cuda

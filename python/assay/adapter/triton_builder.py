@@ -98,6 +98,7 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         self.options: Any = replace(
             self.options,
             sanitize_overflow=False,
+            max_num_imprecise_acc_default=2**30,  # as on Hopper
             supported_fp8_dtypes=tuple(name for name in _FLOATS if name.startswith("fp8")),
             allowed_dot_input_precisions=precisions,
             default_dot_input_precision="ieee" if torch.version.hip else "tf32",
@@ -274,13 +275,15 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         least, greatest = (np.minimum, np.maximum) if nans.name == "ALL" else (np.fmin, np.fmax)
         return TensorHandle(least(greatest(x.data, low.data), high.data), x.dtype.scalar)
 
-    def create_dot(self, a: Any, b: Any, total: Any, precision: Any, imprecise_terms: int) -> Any:
+    def create_dot(self, a: Any, b: Any, total: Any, precision: Any, run: int) -> Any:
         kind = total.dtype.scalar
         if not isinstance(kind, Wide):
             exact = a.data.astype(np.float64) @ b.data.astype(np.float64)
             return TensorHandle(exact.astype(total.data.dtype) + total.data, kind)
         dtypes = a.dtype.scalar.declared, kind.declared
-        return TensorHandle(self.rounding.product(a.data, b.data, total.data, dtypes, precision.name), kind)
+        return TensorHandle(
+            self.rounding.product(a.data, b.data, total.data, dtypes, precision.name, run), kind
+        )
 
     def create_extern_elementwise(
         self, library: str, path: str, symbol: str, operands: list[Any], target: Any, is_pure: bool

@@ -9,6 +9,7 @@ import torch
 from assay import _native
 from assay.adapter.triton_memory import Array
 from assay.ir.dtypes import code_of, is_narrow
+from assay.semantics.accumulation import accumulated
 
 # The rows of the op table that stand for a kernel's operations.
 MOVE = "aten.where"
@@ -17,6 +18,7 @@ FUNCTION = "aten.exp"  # a GPU's division and square root are approximate too
 CANCELLING = "aten.gelu"  # a function whose error is absolute, such as a GPU's sine
 SUM = "aten.sum"
 PRODUCT = "aten.mm"
+SCALED_PRODUCT = "aten._scaled_mm"
 
 _TF32_MANTISSA = 10
 
@@ -108,9 +110,18 @@ class Rounding:
         return _disturbed(np.array([value], np.float64), noise)
 
     def product(
-        self, a: Array, b: Array, total: Array, dtypes: tuple[torch.dtype, torch.dtype], precision: str
+        self,
+        a: Array,
+        b: Array,
+        total: Array,
+        dtypes: tuple[torch.dtype, torch.dtype],
+        precision: str,
+        run: int,
     ) -> Array:
-        """`dtypes` are the operands' and the total's. `precision` is Triton's name for float32 operands'."""
+        """`dtypes` are the operands' and the total's, and `precision` is Triton's name for float32 operands'.
+
+        Tensor cores may keep `run` float8 products in a short accumulator.
+        """
         (dtype, total_dtype), terms = dtypes, a.shape[-1]
         on_cores = self._has_tensor_cores and (is_narrow(dtype) or precision != "IEEE")
         is_tf32 = on_cores and dtype == torch.float32 and precision in ("TF32", "BF16x3")
@@ -118,12 +129,17 @@ class Rounding:
             # The lane that truly rounds. Tensor cores drop the low bits, so that all terms lean one way.
             a, b = (truncated(x, _TF32_MANTISSA, torch.finfo(dtype).tiny) for x in (a, b))
         a, b = (self.operand(PRODUCT if is_tf32 else SUM, x, dtype, terms) for x in (a, b))
+        is_short = on_cores and dtype.itemsize == 1
+        added = self._in_short_accumulator(a, b, total * (run > terms)) if is_short else a @ b
         op = PRODUCT if on_cores else SUM
-        total = self.result(op, a @ b + total, total_dtype, terms)
-        if on_cores and dtype.itemsize == 1:  # they add float8 products in little more than float16's bits
-            total = _disturbed(total, self._lane.on_stored(code_of(torch.float16), self._draw()))
         self._products += terms  # a loop of products is one long sum
-        self.note(op, self._products)
+        self.note(SCALED_PRODUCT if is_short else op, self._products)
         self.used_tensor_cores |= on_cores
         self.is_narrow |= is_narrow(dtype)
-        return total
+        return self.result(op, added + total, total_dtype, terms)
+
+    def _in_short_accumulator(self, a: Array, b: Array, held: Array) -> Array:
+        if a.ndim > 2:
+            return np.stack([self._in_short_accumulator(*each) for each in zip(a, b, held, strict=True)])
+        left, right, earlier = (torch.from_numpy(x.copy()) for x in (a, b, held))
+        return accumulated(left, right, self._lane, True, earlier, self._draw()).numpy()

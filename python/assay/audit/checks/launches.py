@@ -191,10 +191,8 @@ class LaunchWork:
     def criteria(self, oracle: Oracle) -> Criteria:
         rounding = self._exact.rounding
         narrow = rounding.is_narrow or any(is_narrow(region.dtype) for region in self._snapshot.regions)
-        # The source declares every rounding, so no weaker arithmetic excuses it.
-        return Criteria(
-            Scope.GENERATED_KERNEL, rounding.model(), narrow, self._hardware, oracle.seed % 2**48, False
-        )
+        seed, was_imprecise = oracle.seed % 2**48, self.what in oracle.imprecise
+        return Criteria(Scope.GENERATED_KERNEL, rounding.model(), narrow, self._hardware, seed, was_imprecise)
 
     def in_lane(self, oracle: Oracle, lane: Lane, keys: Sequence[Key]) -> Sequence[torch.Tensor | None]:
         simulation = self._exact if lane.exact else self._simulation(lane)
@@ -226,6 +224,8 @@ class LaunchWork:
         if keys := [key for key, found in assessments.items() if found.is_wrong and key[1] is Part.SCATTERED]:
             self._rule_out_rivals(keys)
             assessments = judge.judge(oracle, self)
+        if any(x.verdict and x.verdict.outcome is Outcome.IMPRECISE for x in assessments.values()):
+            oracle.imprecise.add(self.what)
         key = max(assessments, key=lambda key: assessments[key].severity, default=None)
         if key is None or not assessments[key].is_wrong:
             if self._left_out or (key is None and not self._exact.is_whole):
@@ -272,7 +272,7 @@ def judge_node(oracle: Oracle, kwargs: Mapping[str, Any], after: Mapping[str, to
     judgements = []
     for launch in launches_of_node(kwargs):  # the compiler does not tell which one its autotuner chose
         judgements.append(judge_launch(oracle, launch, after))
-        if judgements[-1].assessment.severity[0] == 0:
+        if judgements[-1].assessment.verdict and not judgements[-1].assessment.is_wrong:
             break
     return min(judgements, key=lambda judgement: judgement.assessment.severity)
 
