@@ -210,3 +210,50 @@ def test_executes_nothing_inside_the_run_folder(assay, pretended_run, tmp_path):
     cause = pretended_run("timm:fail", "--preload", "sent/preload.py")
     shutil.copytree(tmp_path / "run", tmp_path / "sent", dirs_exist_ok=True)
     assert "nothing inside a run folder is ever executed" in assay.refuses("repro", "sent", cause)
+
+
+# Only a frozen graph has packed weights, and only a package's wrapper is written ahead of time.
+FLIPPED_PACKING = """
+import torch
+from torch._inductor.constant_folding import ConstantFolder
+
+genuine = ConstantFolder.call_function
+
+def flipping(folder, target, args, kwargs):
+    is_packing = target is torch.ops.mkldnn._reorder_convolution_weight
+    return genuine(folder, target, (args[0].flip(0), *args[1:]) if is_packing else args, kwargs)
+
+ConstantFolder.call_function = flipping
+"""
+PACKAGED_GAIN = """
+import torch
+from torch._inductor import lowering
+from torch._inductor.virtualized import V
+
+tanh = torch.ops.aten.tanh.default
+genuine = lowering.lowerings[tanh]
+lowering.lowerings[tanh] = lambda x: lowering.mul(genuine(x), 1.03) if V.aot_compilation else genuine(x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("form", "fault", "sign"),
+    [
+        ("--freezing", FLIPPED_PACKING, "holder.x1 = torch.nn.Parameter(x1"),
+        ("--export=aot_inductor", PACKAGED_GAIN, "aoti_compile_and_package"),
+    ],
+    ids=["frozen", "packaged"],
+)
+def test_a_fault_of_a_shipped_form_is_reproduced_in_that_form(assay, tmp_path, form, fault, sign):
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "fault.py").write_text(fault)
+    run = ["model.py", "-d", "cpu", "--checks", "kernels", "--preload", "fault.py", form]
+    assay("run", *run, "--out", "run", code=1)
+
+    made = assay("repro", "run", only_cause(assay, "run"), "--out", "out", "--tries", "0")
+
+    assert "Loading the model" not in made.stdout
+    assert sign in (tmp_path / "out" / "repro.py").read_text()
+    (tmp_path / "fault.py").write_text("")
+    fixed = script(tmp_path / "out")
+    assert fixed.returncode == 0, fixed.stderr

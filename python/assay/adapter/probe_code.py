@@ -33,6 +33,7 @@ class PythonProbes:
         return f"{wrappers.PROBE}({', '.join([str(graph), str(number), *shown])})"
 
 
+# These are local to the wrapper's function, where the last one hides the allocator of the same name.
 # The address is not in the source, so that a binary serves any process. Without one, the probes do nothing.
 _ADDRESS = "ASSAY_PROBE_ADDRESS"
 _FRESH = -2  # in place of a probe's number: the buffer has just been allocated
@@ -45,12 +46,14 @@ auto assay_probe = [](int64_t graph, int64_t number, std::vector<AssayItem> item
     using Show = void (*)(int64_t, int64_t, int64_t, AssayItem*);
     reinterpret_cast<Show>(std::strtoull(address, nullptr, 10))(graph, number, items.size(), items.data());
 }};
-auto assay_view = [](AtenTensorHandle base, std::vector<int64_t> sizes, std::vector<int64_t> strides, int64_t offset) {{
+auto assay_view = [](AtenTensorHandle base, std::vector<int64_t> sizes, std::vector<int64_t> strides,
+                     int64_t offset) {{
     AtenTensorHandle view = nullptr;
     aoti_torch__reinterpret_tensor(base, sizes.size(), sizes.data(), strides.data(), offset, &view);
     return RAIIAtenTensorHandle(view);
 }};
-auto aoti_torch_empty_strided = [&](int64_t rank, const int64_t* sizes, const int64_t* strides, int32_t dtype, int32_t device, int32_t index, AtenTensorHandle* fresh) {{
+auto aoti_torch_empty_strided = [&](int64_t rank, const int64_t* sizes, const int64_t* strides,
+                                    int32_t dtype, int32_t device, int32_t index, AtenTensorHandle* fresh) {{
     auto status = ::aoti_torch_empty_strided(rank, sizes, strides, dtype, device, index, fresh);
     if (status == AOTI_TORCH_SUCCESS) assay_probe(0, {_FRESH}, {{AssayItem{{*fresh, 0}}}});
     return status;

@@ -67,7 +67,7 @@ class ProbeWriter:
         self._fresh: list[Any] = []
         self._graph: KernelGraph | None = None
         self._owners: dict[str, Owner] = {}  # by buffer
-        # After each library call that claims to overwrite it, although the graph does not. None if it is kept.
+        # After each library call that claims to overwrite it, unlike the graph. None if it is in fact kept.
         self._later_owners: dict[str, list[Owner | None]] = defaultdict(list)
         self._pending_writes: Counter[str] = Counter()
         self._steps: dict[str, Step] = {}

@@ -30,7 +30,7 @@ class Weights:
         self._values: dict[str, list[torch.Tensor]] = {}  # as they were before anything ran
 
     def lend_to(self, module: torch.nn.Module) -> bool:
-        """Gives the module the tensor objects of the one before, on its own memory, if their values are equal."""
+        """If their values are equal, gives the module the last one's tensor objects, on its own memory."""
         buffers = dict(module.named_buffers(remove_duplicate=False))
         tensors = buffers | dict(module.named_parameters(remove_duplicate=False))
         if not self._equal(tensors):

@@ -1,4 +1,4 @@
-"""The Python that a reproducer consists of. The search runs these same lines, so it judges what gets written."""
+"""The Python of a reproducer. The search runs these same lines, so it judges what gets written."""
 
 from dataclasses import dataclass
 from typing import Any
