@@ -80,6 +80,7 @@ void bind_lanes(nb::module_& module) {
   nb::class_<Lane>(module, "Lane")
       .def(nb::init<>())
       .def_prop_ro("exact", &Lane::exact)
+      .def_prop_ro("saturates", &Lane::saturates)
       .def_prop_ro("tie_seed", &Lane::tie_seed)
       .def("on_input",
            [](const Lane& lane, const Site& site, int dtype, std::uint64_t draw) {

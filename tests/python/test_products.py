@@ -326,6 +326,10 @@ def int4_operands(outputs=112, dtype=BF16):
     return torch.randn(24, 256).to(dtype), weights, scales_and_zeros.to(dtype)
 
 
+def multiplying_by(op, weights):
+    return kernel(op, lambda x, *rest: (x.double() @ weights.double().t()).to(x.dtype))
+
+
 def int4_linear(x, weights, scales_and_zeros):
     if x.is_cpu:
         packed = aten._convert_weight_to_int4pack_for_cpu(weights, 1)
@@ -347,7 +351,7 @@ def test_a_sound_int4_product_passes(device, dtype):
     ("op", "spoil"),
     [
         ("_convert_weight_to_int4pack", spoiling(0, one_element(lambda w: w ^ 1))),
-        ("_weight_int4pack_mm", spoiling(1, one_element(lambda w: w ^ 2))),
+        ("_weight_int4pack_mm", spoiling(1, one_element(lambda w: w ^ 1))),
         ("_weight_int4pack_mm", spoiling(3, lambda x: x * x.new_tensor([1.016, 1]))),
     ],
     ids=["packer", "nibble", "scale"],
@@ -362,7 +366,7 @@ def test_an_int4_fault_is_blamed_on_its_op(device, op, spoil):
 def test_tiled_weights_that_are_dequantised_to_bfloat16_are_not_wrong(inner):
     x, weights, scales_and_zeros = int4_operands()
     x[0] *= 1000  # so that the tensor's floor does not cover this row's errors
-    result = x.double() @ q.int4_values(weights, scales_and_zeros).bfloat16().double().t()
+    values = q.int4_values(weights, scales_and_zeros).bfloat16()
 
     def linear(x, octets, scales_and_zeros):
         return aten._weight_int4pack_mm(
@@ -372,7 +376,7 @@ def test_tiled_weights_that_are_dequantised_to_bfloat16_are_not_wrong(inner):
     octets = (weights[:, ::2] << 4 | weights[:, 1::2]).to(torch.uint8)
     with (
         standing_in("_convert_weight_to_int4pack", q.tiles(weights, inner)),
-        standing_in("_weight_int4pack_mm", result.bfloat16()),
+        multiplying_by("_weight_int4pack_mm", values),
     ):
         assert_passes(check(linear, x, octets, scales_and_zeros))
 
@@ -384,7 +388,7 @@ def test_int4_weights_with_whole_zeros():
     values = (weights - zeros.t().repeat_interleave(64, 1)) * scales.double().t().repeat_interleave(64, 1)
     packed = (weights[:, 1::2] << 4 | weights[:, ::2]).to(torch.uint8).view(torch.int32)
     call = lambda x, w, *rest: getattr(aten, op)(x, w, 64, *rest), x, packed, scales
-    with standing_in(op, (x.double() @ values.t()).bfloat16()):
+    with multiplying_by(op, values):
         assert_passes(check(*call, zeros))
         assert_blames(check(*call, one_element(lambda zero: zero ^ 1)(zeros)), op)
 
@@ -436,3 +440,34 @@ def test_scales_that_are_powers_of_two(device):
 
     checks = ["ops", "rewrites", "program"]
     assert_passes(check(exponents, torch.randn(999), device=device, checks=checks, backend="aot_eager"))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("dtype", [FP8, torch.float8_e5m2, torch.float8_e4m3fnuz])
+def test_a_cast_beyond_the_range_of_fp8_may_saturate_or_overflow(device, dtype):
+    x = torch.cat([torch.randn(99) * torch.finfo(dtype).max, torch.tensor([-torch.inf])])
+    assert_passes(check(lambda x: x.to(dtype), x, device=device))
+
+
+def test_a_clamp_that_only_repeats_the_saturation_of_a_cast_may_be_left_out():
+    def cast(x):
+        return (x if torch.compiler.is_compiling() else x.clamp(-448, 448)).to(FP8)
+
+    assert_passes(check(cast, torch.randn(99) * 400, checks=["rewrites"], backend="aot_eager"))
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="no oneDNN")
+@pytest.mark.parametrize(("dtype", "scale", "zero"), [(torch.float32, 1.0, 0), (None, 0.25, 5)])
+def test_the_reference_of_a_frozen_int8_linear_agrees_with_its_kernel(dtype, scale, zero):
+    # Weights of 7 bits, since processors without VNNI saturate a pair of full products.
+    weights, x = int8(48, 64) // 2, int8(2, 8, 64).view(torch.uint8)
+    rest = torch.rand(48) / 99, torch.zeros(48, dtype=torch.long), torch.randn(48), scale, zero, dtype
+
+    def linear(weights):
+        return torch.ops.onednn.qlinear_pointwise(x, 0.02, 100, weights, *rest, "gelu", [], "tanh")
+
+    result = linear(torch.ops.onednn.qlinear_prepack(weights, None))
+    with torch.library._scoped_library("onednn", "IMPL") as library:
+        library.impl("qlinear_pointwise", lambda *args: result.clone(), "CPU", allow_override=True)
+        assert_passes(check(linear, weights.t()))
+        assert not check(linear, weights.t() + 1)

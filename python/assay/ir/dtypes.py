@@ -36,11 +36,18 @@ def in_float64(tensor: torch.Tensor) -> torch.Tensor:
     return (tensor.view(torch.uint8) if tensor.dtype == PACKED_FP4 else tensor).double()
 
 
+def is_fp8(dtype: torch.dtype | None) -> bool:
+    return dtype is not None and dtype.is_floating_point and dtype.itemsize == 1 and dtype != PACKED_FP4
+
+
+def saturated(lane: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Brings values into the range of an fp8 dtype. That of scales has no sign."""
+    limits = torch.finfo(dtype)
+    return (lane.abs() if limits.min > 0 else lane).clamp(limits.min, limits.max)
+
+
 def narrowed(lane: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-    """A lane's values in their real dtype. What is past the end of fp8's range stays at that end."""
+    """A lane's values in their real dtype."""
     if dtype == PACKED_FP4:
         return lane.to(torch.uint8).view(dtype)
-    if dtype.is_floating_point and dtype.itemsize == 1:
-        limit = torch.finfo(dtype).max
-        lane = torch.where(lane.isinf(), lane, lane.clamp(-limit, limit))
-    return lane.to(dtype)
+    return (torch.where(lane.isinf(), lane, saturated(lane, dtype)) if is_fp8(dtype) else lane).to(dtype)

@@ -100,7 +100,6 @@ FAMILIES = {
     "integers": Family(_bounds, _whole_within),
     "permutation": Family(lambda op, named: [], _permutation),
     "categories": Family(lambda op, named: [named["self"], named["replacement"]], _categories),
-    "nonnegative": Family(_every_parameter, lambda drawn, *_: _within(drawn, 0, torch.inf), is_shared=False),
     "exponential": _own(lambda drawn, *_: _within(drawn, 0, torch.inf)),
     "log_normal": _own(lambda drawn, *_: _within(drawn, 0, torch.inf)),
     "gamma": _own(lambda drawn, *_: _within(drawn, 0, torch.inf)),

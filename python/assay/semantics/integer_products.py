@@ -9,6 +9,8 @@ from assay.semantics import int4_layouts
 from assay.semantics.context import Context, Named, Reference
 
 _INT4_MIDDLE = 8
+_TERMS_OF_A_PROBE = 4
+_MOST_SUMS_ON_CPU, _MOST_SUMS = 2**20, 2**24  # beyond which a probe's sums get longer instead
 
 
 def _integer_product(named: Named, context: Context) -> Any:
@@ -113,13 +115,25 @@ def _onednn_linear(named: Named, context: Context) -> Any:
     if unary == "gelu":
         algorithm = named.get("unary_post_op_algorithm", named.get("post_op_algorithm"))
         result = functional.gelu(result, approximate=algorithm or "none")
-    result = (result.relu() if unary == "relu" else result) / named["output_scale"]
+    result = result.relu() if unary == "relu" else result
     dtype = context.node.dtypes[0]
     if dtype is None or dtype.is_floating_point:
         return result
     limits = torch.iinfo(dtype)
-    return (result.round() + named["output_zero_point"]).clamp(limits.min, limits.max).to(dtype)
+    levels = (result / named["output_scale"]).round() + named["output_zero_point"]
+    return levels.clamp(limits.min, limits.max).to(dtype)
 
+
+def probing_rows(x: torch.Tensor, outputs: int) -> torch.Tensor:
+    """Activations that put each weight in one short sum. In a long one, rounding hides a wrong weight."""
+    terms = x.shape[-1]
+    most = (_MOST_SUMS_ON_CPU if x.is_cpu else _MOST_SUMS) // max(1, outputs)
+    rows = torch.arange(max(1, min(terms // _TERMS_OF_A_PROBE, most)), device=x.device)
+    return (torch.arange(terms, device=x.device) % len(rows) == rows[:, None]).to(x.dtype)
+
+
+# The references of products whose first argument may be replaced by those rows.
+PROBED = frozenset({"int8_product", "tiled_int4_product", "blocked_int4_product", "plain_int4_product"})
 
 REFERENCES: dict[str, Reference] = {
     "integer_product": _integer_product,

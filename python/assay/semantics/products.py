@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from assay.ir.dtypes import is_fp8
 from assay.semantics import integer_products, scales
 from assay.semantics.accumulation import accumulated
 from assay.semantics.context import Context, Named, Reference
@@ -60,7 +61,7 @@ def _scaled(named: Named, context: Context) -> Any:
     if named["bias"] is not None:
         result += named["bias"].flatten()
     dtype, scale = context.node.dtypes[0], named.get("scale_result")
-    if scale is not None and dtype and dtype.itemsize == 1:
+    if scale is not None and is_fp8(dtype):
         # cuBLAS defines it as a factor, and the CPU's kernels as a divisor.
         result = result * scale.flatten() if context.device.type == "cuda" else result / scale.flatten()
     return named["out"].resize_(result.shape).copy_(result) if "out" in named else result

@@ -55,6 +55,8 @@ struct Lane {
   bool in_program = false;
 
   bool exact() const { return amplitude == 0 && !rounded; }
+  // Some casts to fp8 saturate and others overflow. Lanes do each, so that neither is held against a kernel.
+  bool saturates() const { return !rounded; }
   // Seeds the order in which this lane breaks ties. 0 leaves them in their order of occurrence.
   std::uint64_t tie_seed() const { return amplitude == 0 ? 0 : 2 * seed + (amplitude < 0 ? 2 : 1); }
 
