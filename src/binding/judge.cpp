@@ -8,6 +8,7 @@
 #include <bit>
 #include <stdexcept>
 
+#include "binding/allowance.h"
 #include "binding/dlpack.h"
 #include "binding/topics.h"
 #include "core/judge/distribution.h"
@@ -22,12 +23,9 @@ using numeric::DType;
 constexpr std::size_t kSumsWidth = sizeof(numeric::Sums) / sizeof(double);
 using SumsRow = std::array<double, kSumsWidth>;
 
-// Python handles these whole, so that no threshold can be read or set there.
+// Python handles it whole, so that no threshold can be read or set there.
 struct Disturbance {
   numeric::Noise noise;
-};
-struct Allowance {
-  numeric::Envelope envelope;
 };
 
 std::optional<Disturbance> as_disturbance(const std::optional<numeric::Noise>& noise) {
@@ -151,6 +149,8 @@ void bind_trial(nb::module_& module) {
       .def_ro("reason", &Verdict::reason);
   module.def("dtype_verdict", &judge::dtype_verdict);
   module.def("presence_verdict", &judge::presence_verdict);
+  module.def("bounds_verdict", &judge::bounds_verdict);
+  module.def("stray_write_verdict", &judge::stray_write_verdict);
   module.def("in_rounded_steps", &judge::in_rounded_steps);
   module.def("needs_steady_reference", &judge::needs_steady_reference);
   module.def("with_unsteady_reference", &judge::with_unsteady_reference);
