@@ -87,6 +87,10 @@ SOUND = {
     "ctc": lambda h: functional.ctc_loss(
         h.float().view(8, 8, 32).log_softmax(2), torch.ones(8, 2).long(), [8] * 4 + [5] * 4, [2] * 8
     ),
+    "overlapping windows": lambda h: functional.max_unpool1d(
+        *functional.max_pool1d(h, 3, 1, return_indices=True), 3, 1
+    ),
+    "some NaN": lambda h: (h[:1] ** h[1:].abs(), h.sgn()),
     "cholesky": lambda h: torch.linalg.cholesky(h.float().T @ h.float()),
     "ties and kinks": lambda h: (
         h.round().relu().sort()[0],

@@ -37,11 +37,20 @@ def _every_write(op: Op, named: Named, at: Named) -> Any:
     return add(cleared, named["dim"], named["index"], named[source])
 
 
+def _every_unpooled(op: Op, named: Named, at: Named) -> Any:
+    """The same, where windows overlap."""
+    axes, sums = -len(named["output_size"]), torch.zeros_like(op.target(**named)).contiguous()
+    sums.flatten(axes).scatter_add_(-1, named["indices"].flatten(axes), named["self"].flatten(axes))
+    return sums
+
+
 def _hermitian(op: Op, named: Named, at: Named) -> Any:
     """The op reads one triangle, but its gradient is that of a function of Hermitian matrices."""
     name = next(iter(named))
     move = named[name] - at[name]
-    return op.target(**named | {name: at[name] + (move + move.mH) / 2})
+    return op.target(
+        **named | {name: at[name] + ((move + move.mH) / 2 if named.get("hermitian", True) else move)}
+    )
 
 
 def _thin_svd(op: Op, named: Named, at: Named) -> Any:
@@ -81,5 +90,13 @@ def fake_quantisation(named: Named) -> tuple[torch.Tensor, torch.Tensor]:
 
 DEPARTURES: dict[str, Callable[[Op, Named, Named], Any]] = {
     function.__name__.lstrip("_"): function
-    for function in (_embedding, _every_write, _hermitian, _thin_svd, _ctc_loss, _straight_through)
+    for function in (
+        _embedding,
+        _every_write,
+        _every_unpooled,
+        _hermitian,
+        _thin_svd,
+        _ctc_loss,
+        _straight_through,
+    )
 }

@@ -11,6 +11,7 @@ std::span<const Entry> entries() {
   static const std::vector<Entry> kEntries{
       // Memory and bookkeeping.
       {"_unsafe_view unsafe_split unsafe_split_with_sizes unsafe_chunk record_stream profiler.* "
+       "_efficientzerotensor "
        "inductor._reinterpret_tensor",
        {.role = kView}},
       {"view", {.reference = "view"}},
@@ -106,6 +107,7 @@ std::span<const Entry> entries() {
       {"prims._unsafe_index_put _unsafe_masked_index_put_accumulate index_add "
        "scatter_add scatter_reduce masked_scatter_backward",
        {.scatters = true, .keeps_whole = true}},
+      {"max_unpool2d max_unpool3d", {.differentiates = "every_unpooled"}},
       {"_ctc_loss", {.differentiates = "ctc_loss", .scratch = {1}}},
       {"_embedding_bag _embedding_bag_forward_only", {.differentiates = "embedding", .scratch = {1, 2, 3}}},
       {"_fused_adam _fused_adamw _fused_adagrad _fused_sgd", {.reference = "fused_optimizer"}},
@@ -256,7 +258,7 @@ std::span<const Entry> entries() {
         .differentiates = "straight_through"}},
 
       // Factorisations.
-      {"linalg_cholesky_ex cholesky", {.differentiates = "hermitian"}},
+      {"linalg_cholesky_ex cholesky linalg_pinv", {.differentiates = "hermitian"}},
       {"_linalg_eigh", {.validity = "eigh", .differentiates = "hermitian", .why_no_reference = kAnyValid}},
       {"_linalg_svd", {.validity = "svd", .differentiates = "thin_svd", .why_no_reference = kAnyValid}},
       {"linalg_eig _linalg_eigvals", {.validity = "eig", .why_no_reference = kAnyValid}},
@@ -271,6 +273,9 @@ std::span<const Entry> entries() {
        {.why_no_reference = "keeps state in a format of its library's own"}},
       {"rrelu_with_noise rrelu_with_noise_functional _fused_dropout",
        {.why_no_reference = "mixes its draws into its result"}},
+      {"_fused_moving_avg_obs_fq_helper _fake_quantize_learnable_per_tensor_affine "
+       "_fake_quantize_learnable_per_channel_affine",
+       {.why_no_reference = "computes its steps in float32 whatever its dtype"}},
       {"c10d.* _c10d_functional.* _c10d_functional_autograd.* c10d_functional.* symm_mem.*",
        {.why_no_reference = "depends on other ranks"}},
       {"triton.*", {.why_no_reference = "is a hand-written kernel"}},

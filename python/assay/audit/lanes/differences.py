@@ -20,7 +20,7 @@ from assay.audit.oracle import Oracle
 from assay.audit.step import as_written, running
 from assay.ir.gap import CannotJudge
 from assay.ir.op import Op
-from assay.ir.tensors import copy_of, span_of
+from assay.ir.tensors import copy_into, copy_of, span_of
 from assay.ir.trees import tensors_in, with_tensors
 from assay.semantics.departures import DEPARTURES
 
@@ -58,6 +58,7 @@ class Differences:
         self._generator = torch.Generator(self._home).manual_seed(oracle.seed)
         self._base: dict[int, Tensor] = {}  # by position, each as a stretch of storage
         self._direction: dict[int, Tensor] = {}
+        self._is_spoilt: dict[int, Tensor] = {}  # where a gradient is not finite, though its input moves
         for i in sample.varied:
             self._base[i], self._direction[i] = self._point_near(oracle.widen(span_of(self._tensors[i])))
 
@@ -167,8 +168,12 @@ class Differences:
         used, terms = (self._by_tangents if forward_mode else self._by_gradients)(weights)
         if not used:
             return None
-        if not all(values[i].isfinite().all() for i in used):
-            terms = [term.nan_to_num(0, 0, 0) for term in terms]
+        if self._is_spoilt and not all(values[i].isfinite().all() for i in used):
+            # A result that is not finite spoils the gradient of all that it depends on.
+            for i, is_spoilt in self._is_spoilt.items():
+                direction = self._viewed(i, self._direction[i])
+                copy_into(direction, direction.masked_fill(is_spoilt, 0))
+            return self.pair(forward_mode)
         right, spreads, sizes = (
             [(weights[i] * side[i]).nan_to_num_(0, 0, 0) for i in used] for side in (slopes, doubts, values)
         )
@@ -187,13 +192,11 @@ class Differences:
             seeds = [_cotangent(weights[i], outputs[i]) for i in used]
             roots = [outputs[i] for i in used]
             gradients = torch.autograd.grad(roots, leaves, seeds, allow_unused=True) if used else ()
-        moves = [
-            (g, _real(self._viewed(i, self._direction[i])))
-            for i, g in zip(self._base, gradients, strict=False)
-        ]
-        return used, [
-            (_real(read(g)) * move).masked_fill_(move == 0, 0) for g, move in moves if g is not None
-        ]
+        found = {i: read(g) for i, g in zip(self._base, gradients, strict=False) if g is not None}
+        moves = {i: self._viewed(i, self._direction[i]) for i in found}
+        spoilt = {i: ~g.isfinite() & (moves[i] != 0) for i, g in found.items()}
+        self._is_spoilt = {i: where for i, where in spoilt.items() if where.any()}
+        return used, [_real(g.masked_fill(moves[i] == 0, 0)) * _real(moves[i]) for i, g in found.items()]
 
     def _by_tangents(self, weights: list[Tensor]) -> tuple[list[int], list[Tensor]]:
         with self._at(0) as (tensors, read, holding), forward_ad.dual_level():
