@@ -31,6 +31,7 @@ from assay.ir.op import Op
 from assay.ir.structured import values_of
 from assay.ir.tensors import copy_of, facts_of, same_bits
 from assay.ir.trees import substitute, with_tensors
+from assay.semantics.integer_products import PROBED, probing_rows
 from assay.semantics.second_opinions import second_opinion_for, small_version
 
 REPEATS = 5  # executions of a wrong call, to tell a race from a steady fault
@@ -100,6 +101,7 @@ class OpsCheck(Executor):
             claim = call.claim(result, Scope.LIBRARY_OP)
             if claim and call.is_plain:
                 self._ask_second_opinion(call, claim, place, backward)
+                self._probe_weights(call, args, kwargs, claim, place, backward)
                 check_distribution(self._oracle, self._record, claim, place, backward)
         except Exception as error:
             self.miss(gap_from(error, op.label))
@@ -158,6 +160,20 @@ class OpsCheck(Executor):
         ):
             self._oracle.distrusted.add((op, False))
             blame_eager(self._oracle, self._record, doubt, assessment, place, backward)
+
+    def _probe_weights(
+        self, call: EagerCall, args: Args, kwargs: Kwargs, claim: Claim, place: Place, backward: bool
+    ) -> None:
+        """Once for each shape of packed weights, with activations that show every one of them."""
+        op, oracle = call.op, self._oracle
+        kind = op.row.reference in PROBED and (op, args[0].dtype, *(t.shape for t in call.inputs[1:]))
+        if not kind or kind in oracle.seconded:
+            return
+        oracle.seconded.add(kind)
+        args = (probing_rows(args[0], claim.observed[0].shape[-1]), *args[1:])
+        probe = EagerCall(op, args, kwargs).claim(op.target(*args, **kwargs), Scope.LIBRARY_OP)
+        if probe and (assessment := probe.judge(oracle)).is_wrong:
+            blame_eager(oracle, self._record, probe, assessment, place, backward)
 
     def _settle(
         self, place: Place, backward: bool, is_referenced: bool, claim: Claim, assessment: Assessment

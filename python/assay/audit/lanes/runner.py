@@ -10,7 +10,7 @@ from assay import _native
 from assay.adapter.ops import with_autograd, with_conjugation
 from assay.audit.oracle import Oracle
 from assay.errors import describe, is_out_of_memory
-from assay.ir.dtypes import code_of, is_inexact, wide
+from assay.ir.dtypes import code_of, is_fp8, is_inexact, saturated, wide
 from assay.ir.fragment import Node, Ref, call_as_graph_means
 from assay.ir.gap import CannotJudge, Reason
 from assay.ir.op import Op
@@ -124,8 +124,14 @@ class Runner:
             self.lane,
             dtypes,
         )
+<<<<<<< ours
         with with_conjugation() if any(dtype.is_complex for dtype in floats) else nullcontext():
             result = self._call(args, kwargs, context, bool(floats) or not op.is_dispatched)
+=======
+        result = self._call(args, kwargs, context, bool(floats) or not op.is_dispatched)
+        if node.is_cast and (cast_to := node.dtypes[0]) and is_fp8(cast_to) and self.lane.saturates:
+            result = saturated(result, cast_to)
+>>>>>>> theirs
         if not noisy:
             return result
         for value, dtype in overwritten:
