@@ -124,14 +124,10 @@ class Runner:
             self.lane,
             dtypes,
         )
-<<<<<<< ours
         with with_conjugation() if any(dtype.is_complex for dtype in floats) else nullcontext():
             result = self._call(args, kwargs, context, bool(floats) or not op.is_dispatched)
-=======
-        result = self._call(args, kwargs, context, bool(floats) or not op.is_dispatched)
         if node.is_cast and (cast_to := node.dtypes[0]) and is_fp8(cast_to) and self.lane.saturates:
             result = saturated(result, cast_to)
->>>>>>> theirs
         if not noisy:
             return result
         for value, dtype in overwritten:
