@@ -1,5 +1,6 @@
 """The probes of one compiled graph, and of the bodies of its control flow."""
 
+from collections import defaultdict
 from typing import Any
 
 import torch._inductor.config
@@ -30,6 +31,7 @@ class GraphProbes:
         self._writing: list[ProbeWriter] = []  # a body is written in the middle of its parent
         self._plans: dict[int, KernelPlan] = {}
         self._graphs = 0
+        self._numbers: dict[Any, list[int]] = defaultdict(list)  # of each lowering's plans
 
     def values_of(self, lowering: Any) -> LoweredValues | None:
         return self._values.get(lowering)
@@ -46,14 +48,13 @@ class GraphProbes:
         """A C++ wrapper has a body written out at each use, and each gets probes of its own."""
         values = self._values.get(lowering)
         if values and bool(self._writing) == hasattr(lowering, "parent"):
-            self._writing.append(ProbeWriter(values, self._graphs))
+            self._writing.append(ProbeWriter(values, self._graphs, self._numbers))
+            self._numbers[lowering].append(self._graphs)
             self._graphs += 1
 
     def finish_writing(self, lowering: Any) -> None:
         if writer := self.writer_of(lowering):
             self._plans[writer.number] = self._writing.pop().plan()
-            for parent in self._writing[-1:]:
-                parent.body_written(writer.number)
 
     def plans(self) -> list[KernelPlan]:
         """By the numbers in their probes. The graph's own is first."""

@@ -10,7 +10,7 @@ import torch
 
 from assay import _native
 from assay.adapter.ops import op_of
-from assay.ir.fragment import Fragment, Node, Ref
+from assay.ir.fragment import Fragment, Node, Place, Ref
 from assay.ir.op import Kind, Role
 from assay.ir.tensors import lay_out
 from assay.ir.trees import flatten, substitute
@@ -38,6 +38,15 @@ class Launch:
 
 
 @dataclass
+class HandWritten:
+    """A probe that shows the arguments of a hand-written kernel, and no node."""
+
+    kwargs: dict[str, Any]  # of its node. A reference is the position of one of the values shown.
+    place: Place
+    has_run: bool
+
+
+@dataclass
 class KernelCheck:
     fragment: Fragment
     launches: list[int]
@@ -52,7 +61,8 @@ class KernelPlan:
     inputs: list[int]  # of the graph
     overwritten: set[int]  # inputs that the graph changes, or whose memory it reuses
     unreachable: set[int]  # launches
-    draws: set[int]  # launches that only draw random numbers, of which there is nothing to judge
+    uncounted: set[int]  # launches that only draw random numbers, or are judged against their own source
+    handwritten: dict[int, HandWritten] = field(default_factory=dict)  # by probe
 
 
 def _picks(node: Node) -> bool:
@@ -100,6 +110,12 @@ class KernelGraph:
 
     def root_of(self, id: int) -> int:
         return self._roots.get(id, id)
+
+    def is_unset(self, copy: int) -> bool:
+        """Whether the node copies memory that nothing has written yet."""
+        root, order = self.root_of(self.nodes[copy].reads()[0]), [node.id for node in self.fragment.nodes]
+        is_written = not set(self._writers.get(root, ())).isdisjoint(order[: order.index(copy)])
+        return root in self.nodes and self.nodes[root].op.is_allocator and not is_written
 
     def _trace_storage(self, node: Node) -> None:
         written = [ref for ref in node.written() if isinstance(ref, Ref)]

@@ -1,6 +1,7 @@
 """Writes a probe into Inductor's wrapper after each kernel. Fusion is over by then, so no kernel changes."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,8 @@ from torch._inductor.scheduler import NopKernelSchedulerNode, OutputNode
 from torch._inductor.utils import sympy_index_symbol
 
 from assay.adapter.fx_graphs import Converter, Snapshot
-from assay.adapter.kernel_plan import KernelGraph, KernelPlan, Launch, Step
+from assay.adapter.handwritten import KernelNode, is_handwritten
+from assay.adapter.kernel_plan import HandWritten, KernelGraph, KernelPlan, Launch, Step
 from assay.adapter.ops import op_of
 from assay.adapter.probe_code import probes_for
 from assay.adapter.wrappers import ENTRY
@@ -61,7 +63,8 @@ class LoweredValues:
 class ProbeWriter:
     """Follows one graph through code generation. `number` is 0 unless it is a body of control flow."""
 
-    def __init__(self, lowered: LoweredValues, number: int) -> None:
+    def __init__(self, lowered: LoweredValues, number: int, numbers: Mapping[Any, list[int]]) -> None:
+        """`numbers` has those of every graph written so far, by its lowering."""
         self.lowering, self.number = lowered.lowering, number
         self._lowered, self._converter = lowered, lowered.converter
         self._fresh: list[Any] = []
@@ -74,7 +77,14 @@ class ProbeWriter:
         self._unobserved: list[tuple[Step, Any]] = []
         self._launches: list[Launch] = []
         self._probes: list[list[int]] = []
-        self._bodies: dict[Any, list[int]] = defaultdict(list)  # by the scheduler's node that runs them
+        self._numbers = numbers
+        self._judged_apart: set[int] = set()  # launches
+        self._handwritten: dict[int, HandWritten] = {}
+        ids, new_id = self._converter.ids, self._converter.new_id
+        self._kernel_nodes = {
+            kernel.fx_node: KernelNode(self.lowering, kernel, ids, new_id)
+            for kernel in filter(is_handwritten, self.lowering.operations)
+        }
         wrapper, code = self.lowering.wrapper_code, probes_for(self.lowering)
         for line in [code.probe(number, ENTRY, self._inputs())] if number else code.prelude():
             wrapper.writeline(line)
@@ -88,11 +98,29 @@ class ProbeWriter:
             for name in names
         ]
 
-    def body_written(self, number: int) -> None:
-        self._bodies[self.lowering.scheduler.current_node].append(number)
+    def _write_probe(self, ids: list[int], shown: list[str]) -> None:
+        line = probes_for(self.lowering).probe(self.number, len(self._probes), shown)
+        self.lowering.wrapper_code.writeline(line)
+        self._probes.append(ids)
+
+    def _show_arguments(self, node: Any, *, has_run: bool) -> None:
+        scheduler, kernel = self.lowering.scheduler, self._kernel_nodes[node.node.fx_node]
+        graph = self._graph = self._graph or self._find_owners(scheduler)
+        self._handwritten[len(self._probes)], shown = kernel.arguments(has_run=has_run)
+        self._write_probe([], shown)
+        tensors = (
+            kernel.left if has_run else {id: x for id, x in kernel.given.items() if not graph.is_unset(id)}
+        )
+        step = self._step_of(scheduler, node)
+        step.observes += tensors
+        step.probe = len(self._probes)
+        self._write_probe(list(tensors), list(map(kernel.code_of, tensors.values())))
 
     def scheduled(self, node: Any) -> None:
+        """Its buffers are allocated, and its code comes next."""
         self._fresh.append(node)
+        if is_handwritten(node.node):
+            self._show_arguments(node, has_run=False)
 
     def _own(self, value: Any, id: int) -> None:
         buffer, is_view = _buffer_under(value)
@@ -109,7 +137,9 @@ class ProbeWriter:
 
     def _find_owners(self, scheduler: Any) -> KernelGraph:
         ids, lowered, fragment = self._converter.ids, self._lowered, self._converter.fragment
-        fragment = replace(fragment, nodes=list(map(replace, fragment.nodes)))  # which the graph edits
+        stand_ins = {ids[node]: kernel.nodes for node, kernel in self._kernel_nodes.items()}
+        nodes = [replace(part) for node in fragment.nodes for part in stand_ins.get(node.id, [node])]
+        fragment = replace(fragment, nodes=nodes)  # a copy, since the graph edits it
         graph = KernelGraph(fragment, self._converter.new_id(), self._converter.input_dtypes)
         for node, values in lowered.values.items():
             id = ids[node]
@@ -214,10 +244,13 @@ class ProbeWriter:
     def _launch_for(self, node: Any, generated: list[str], latest: int) -> int:
         if isinstance(node, NopKernelSchedulerNode) or isinstance(node.node, ir.MultiOutput):
             return -1
-        if node.is_extern() and any(isinstance(part, ir.Subgraph) for part in vars(node.node).values()):
-            self._launches.append(
-                Launch(type(node.node).__name__, is_library=False, bodies=self._bodies[node])
-            )
+        bodies = [part for part in vars(node.node).values() if isinstance(part, ir.Subgraph)]
+        if node.is_extern() and bodies:
+            numbers = [number for body in bodies for number in self._numbers[body.graph]]
+            self._launches.append(Launch(type(node.node).__name__, is_library=False, bodies=numbers))
+        elif is_handwritten(node.node):
+            self._launches.append(Launch(next(iter(generated), ""), is_library=False))
+            self._judged_apart.add(len(self._launches) - 1)
         elif node.is_extern() and not generated:
             name = getattr(node.node, "python_kernel_name", None)
             if name is None:
@@ -242,6 +275,8 @@ class ProbeWriter:
         shown: dict[int, str] = {}
         launch = -1
         for node in fresh:
+            if is_handwritten(node.node):
+                self._show_arguments(node, has_run=True)
             step = self._step_of(scheduler, node)
             if (own := self._launch_for(node, generated, launch)) >= 0:
                 step.launch = launch = own
@@ -252,10 +287,7 @@ class ProbeWriter:
             if [name for name in written if not self._observe(name, step, shown)]:
                 self._unobserved += [(step, buffer) for buffer in node.get_outputs()]
         if shown:
-            wrapper.writeline(
-                probes_for(self.lowering).probe(self.number, len(self._probes), [*shown.values()])
-            )
-            self._probes.append(list(shown))
+            self._write_probe(list(shown), list(shown.values()))
 
     def plan(self) -> KernelPlan:
         scheduler = self.lowering.scheduler
@@ -266,7 +298,9 @@ class ProbeWriter:
             for user in buffer.users:
                 if isinstance(user.node, OutputNode):
                     # A slice of a concatenation leaves the graph only within the whole, which is judged.
-                    step.escapes = step.escapes or not (buffer.get_mutations() or buffer.get_aliases())
+                    # A tuple leaves it only as the size that one of its items turned out to have.
+                    is_tuple = isinstance(buffer.node.get_output_spec(), ir.MultiOutputLayout)
+                    step.escapes |= not (buffer.get_mutations() or buffer.get_aliases() or is_tuple)
                 elif not user.is_weak:
                     reader = number.get(id(self._step_of(scheduler, user.node)), -1)
                     step.feeds += [reader] * (reader > number[id(step)])
@@ -276,4 +310,5 @@ class ProbeWriter:
         else:
             positions = self.lowering.bw_donated_idxs if self.lowering.is_backward else None
             donated = {inputs[i] for i in positions or ()}
-        return graph.plan(self._launches, steps, self._probes, donated)
+        plan = graph.plan(self._launches, steps, self._probes, donated)
+        return replace(plan, uncounted=plan.uncounted | self._judged_apart, handwritten=self._handwritten)

@@ -9,11 +9,12 @@ from typing import Any
 import torch
 
 from assay._native import Finding, Outcome, Scope, Side, Stage
-from assay.adapter.kernel_plan import KernelCheck, KernelPlan
+from assay.adapter.kernel_plan import HandWritten, KernelCheck, KernelPlan
 from assay.adapter.ops import has_plain_storage, without_autocast
 from assay.adapter.watcher import unwatched
 from assay.adapter.wrappers import ENTRY, BoxedCall, Lowered, probing
 from assay.audit.checks.candidates import candidates_for
+from assay.audit.checks.launches import judge_node, record_launch
 from assay.audit.checks.ops import blame_eager
 from assay.audit.claim import Batch, Claim
 from assay.audit.evidence import KernelClaim, Strides, as_text
@@ -23,9 +24,11 @@ from assay.audit.lanes.runner import Runner
 from assay.audit.oracle import Oracle
 from assay.audit.record import Record
 from assay.errors import tolerate
-from assay.ir.fragment import Node, Place
+from assay.ir.copying import copies_keeping_aliases
+from assay.ir.fragment import Node, Place, Ref
 from assay.ir.gap import CannotJudge, Gap, Reason, gap_from
 from assay.ir.tensors import copy_of, facts_of
+from assay.ir.trees import substitute
 
 _NO_LAUNCH = -1  # for a buffer that no kernel of its own writes
 
@@ -46,7 +49,9 @@ class GraphCall:
             i: Gap(Reason.OUT_OF_REACH, "a kernel", f"{plan.launches[i].name}: {why}")
             for i in plan.unreachable
         } | self.missed
-        return [missed.get(i) for i in sorted((set(range(len(plan.launches))) | missed.keys()) - plan.draws)]
+        return [
+            missed.get(i) for i in sorted((set(range(len(plan.launches))) | missed.keys()) - plan.uncounted)
+        ]
 
 
 class CheckingProbe:
@@ -63,7 +68,9 @@ class CheckingProbe:
         *,
         keep: bool,
         on_error: Callable[[Exception], Any],
+        on_handwritten: Callable[[HandWritten, Sequence[Any]], None] = lambda probe, shown: None,
     ) -> None:
+        self._on_handwritten = on_handwritten
         self._plans, self._visit, self._keep, self._on_error = plans, visit, keep, on_error
         self.calls: list[GraphCall] = []
         self._latest: dict[int, GraphCall] = {}
@@ -74,6 +81,8 @@ class CheckingProbe:
             with unwatched(), torch.no_grad(), without_autocast():
                 if number == ENTRY:
                     self._enter(graph, shown)
+                elif probe := self._plans[graph].handwritten.get(number):
+                    self._on_handwritten(probe, shown)
                 else:
                     self._probe(self._latest[graph], number, shown)
         except Exception as error:
@@ -160,10 +169,26 @@ class KernelsCheck:
             if is_explained or self._settle(lowered, within, check, claim, assessment):
                 faulty.add(within.number)
 
+        before: list[Any] = []
+
+        def handwritten(probe: HandWritten, shown: Sequence[Any]) -> None:
+            if self._only is None and probe.has_run:
+                with self._record.timing("audit"):
+                    self._judge_handwritten(probe, before.pop(), shown, lowered.backward)
+            elif self._only is None:
+                before.append(copies_keeping_aliases(list(shown)))
+
         def fail(error: Exception) -> None:
             failures.append(gap_from(error, "a compiled graph"))
 
-        probe = CheckingProbe(lowered.plans, args, visit, keep=not self._oracle.on_cpu, on_error=fail)
+        probe = CheckingProbe(
+            lowered.plans,
+            args,
+            visit,
+            keep=not self._oracle.on_cpu,
+            on_error=fail,
+            on_handwritten=handwritten,
+        )
         with probing(probe):
             result = call(args)
         with unwatched(), torch.no_grad(), without_autocast(), self._record.timing("audit"):
@@ -175,6 +200,16 @@ class KernelsCheck:
             gaps = [gap for within in probe.calls for gap in within.obligations()]
             self._record.obligations("kernels", failures[:1] or gaps)
         return result
+
+    def _judge_handwritten(
+        self, probe: HandWritten, before: Sequence[Any], after: Sequence[Any], backward: bool
+    ) -> None:
+        def kwargs_with(values: Sequence[Any]) -> Any:
+            return substitute(probe.kwargs, lambda leaf: values[leaf.id] if isinstance(leaf, Ref) else leaf)
+
+        outcome = {name: x for name, x in kwargs_with(after)["kwargs"].items() if isinstance(x, torch.Tensor)}
+        judgement = judge_node(self._oracle, kwargs_with(before), outcome)
+        record_launch(self._record, judgement, Side.COMPILED, probe.place, backward)
 
     def _settle(
         self,
