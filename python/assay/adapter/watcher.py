@@ -30,6 +30,8 @@ class Watcher(_python_dispatch.TorchDispatchMode):
         return True
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if any(issubclass(kind, torch._subclasses.FakeTensor) for kind in types):
+            return func(*args, **(kwargs or {}))  # control flow traces its body to differentiate it
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # a tensor subclass goes first, and its own ops come here
         op = op_of(func)
@@ -60,8 +62,9 @@ class Watcher(_python_dispatch.TorchDispatchMode):
         if kernel is None:
             return self.call(op, args, kwargs)
         # Several of these kernels assert that nothing is watching.
-        is_shy = "_get_current_dispatch_mode" in kernel.__globals__
-        blind = mock.patch.dict(kernel.__globals__, _get_current_dispatch_mode=lambda: None)
+        names = getattr(kernel, "func", kernel).__globals__  # it may be a partial
+        is_shy = "_get_current_dispatch_mode" in names
+        blind = mock.patch.dict(names, _get_current_dispatch_mode=lambda: None)
         with blind if is_shy else nullcontext(), self:
             if op.label == FUNCTIONAL_NODE:
                 return run_functional_node(kernel, kwargs, self.is_unwritten)
