@@ -17,6 +17,13 @@ Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
 
+def _has_no_values(args: Args, kwargs: Kwargs) -> bool:
+    """Whether the call only works out a shape, on the meta device."""
+    if isinstance(device := kwargs.get("device"), torch.device):
+        return device.type == "meta"
+    return any(isinstance(arg, torch.Tensor) and arg.is_meta for arg in args[:2])
+
+
 class Watcher(_python_dispatch.TorchDispatchMode):
     """Sees every op below autograd, in eager code and in what compiled code dispatches."""
 
@@ -34,6 +41,8 @@ class Watcher(_python_dispatch.TorchDispatchMode):
             return func(*args, **(kwargs or {}))  # control flow traces its body to differentiate it
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # a tensor subclass goes first, and its own ops come here
+        if _has_no_values(args, kwargs or {}):
+            return func(*args, **(kwargs or {}))
         op = op_of(func)
         return (self.call_composed if op.is_composed else self.call)(op, args, kwargs or {})
 
