@@ -1,28 +1,37 @@
 """The Ops check: each eager op against fp64 on its own inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 
-from assay._native import Outcome, Scope, Side, Stage, TensorFacts
+from assay._native import Outcome, Scope, Side, Stage
+from assay.adapter.triton_launch import Launch, launch_in
+from assay.adapter.user_calls import UserCall, user_calls_reported
 from assay.adapter.watcher import Args, Kwargs
+from assay.audit.checks.derivatives import DerivativesCheck
+from assay.audit.checks.distributions import check_distribution
 from assay.audit.checks.eager_call import EagerCall
+from assay.audit.checks.launches import judge_launch, record_launch
+from assay.audit.checks.references import ReferencedCalls
 from assay.audit.claim import Batch, Claim
 from assay.audit.judge import Assessment
 from assay.audit.lanes.runner import is_whole
-from assay.audit.lanes.tracking import Executor
+from assay.audit.lanes.tracking import Executor, Tracking
 from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle
 from assay.audit.record import Record
 from assay.ir.dtypes import is_inexact
 from assay.ir.fragment import Place, pick
-from assay.ir.gap import Gap, Reason, gap_from
+from assay.ir.gap import Gap, gap_from
 from assay.ir.op import Op
+from assay.ir.structured import values_of
 from assay.ir.tensors import copy_of, facts_of, same_bits
 from assay.ir.trees import substitute, with_tensors
+from assay.semantics.integer_products import PROBED, probing_rows
 from assay.semantics.second_opinions import second_opinion_for, small_version
 
 REPEATS = 5  # executions of a wrong call, to tell a race from a steady fault
@@ -34,35 +43,83 @@ class OpsCheck(Executor):
         self._record = record
         self._locator = locator
         self._batch = Batch(oracle)
+        self._derivatives = DerivativesCheck(oracle, record, locator)
+        self._referenced = ReferencedCalls(self._judge_referenced)
+        self._is_wrong_inside = False  # the call that has a reference
+
+    def beside(self, tracking: Tracking) -> AbstractContextManager[Any]:
+        return user_calls_reported(tracking, partial(self._on_user_call, tracking))
 
     def finish(self) -> None:
+        self._referenced.finish()
         self._batch.flush()
+        self._derivatives.finish()
 
     def miss(self, gap: Gap) -> None:
-        self._record.unchecked(gap, "ops")
+        self._leave_unchecked(gap, self._referenced.is_inside)
+
+    def _leave_unchecked(self, gap: Gap, is_referenced: bool) -> None:
+        if is_referenced:
+            self._oracle.vouched.add(gap.what)
+        else:
+            self._record.unchecked(gap, "ops")
 
     def before_writing(self, tensor: torch.Tensor) -> None:
         self._batch.before_writing(tensor)
 
+    def _on_user_call(self, tracking: Tracking, call: UserCall) -> Callable[[Any], None]:
+        try:
+            if call.reference:
+                return self._referenced.begin(call, *self._locator.here(), tracking.before_reading_all)
+            if not self._referenced.is_inside:
+                self._derivatives.before_users_function(call)
+        except Exception as error:
+            self.miss(gap_from(error, call.label))
+        return lambda result: None
+
+    def _judge_referenced(self, claim: Claim | Gap, place: Place, backward: bool) -> None:
+        """At once, since the next kernel may overwrite its results unannounced."""
+        self._batch.flush()
+        is_explained, self._is_wrong_inside = self._is_wrong_inside, False
+        if isinstance(claim, Gap):
+            self.miss(claim)
+        elif not is_explained:
+            self._settle(place, backward, False, claim, claim.judge(self._oracle))
+
     def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
+        self._derivatives.before_op(op, args, kwargs)
         if op.is_view or op.is_allocator:
             return op.target(*args, **kwargs)
         place, backward = self._locator.here()
+        if launch := launch_in(op, args):
+            return self._launch(launch, place, backward)
         call = EagerCall(op, args, kwargs)
-        for tensor in call.overwritten if call.is_plain else ():
-            self.before_writing(tensor)
+        for tensor in call.overwritten if call.is_readable else ():
+            self.before_writing(values_of(tensor))
         result = op.target(*args, **kwargs)
-        claim = call.claim(result, Scope.LIBRARY_OP)
-        if claim and not call.is_plain:
-            self.miss(Gap(Reason.NOT_STRIDED, op.label))
-        elif claim:
-            try:
+        try:
+            claim = call.claim(result, Scope.LIBRARY_OP)
+            if claim and call.is_plain:
                 self._ask_second_opinion(call, claim, place, backward)
-            except Exception as error:
-                self.miss(gap_from(error, op.label))
-            facts = [facts_of(tensor) for tensor in call.inputs[:3]]
-            self._batch.submit(claim, partial(self._settle, place, backward, facts))
+                self._probe_weights(call, args, kwargs, claim, place, backward)
+                check_distribution(self._oracle, self._record, claim, place, backward)
+        except Exception as error:
+            self.miss(gap_from(error, op.label))
+            return result
+        if claim:
+            self._batch.submit(claim, partial(self._settle, place, backward, self._referenced.is_inside))
         return result
+
+    def _launch(self, launch: Launch, place: Place, backward: bool) -> None:
+        for tensor in launch.written.values():
+            self.before_writing(tensor)
+        judgement, is_referenced = judge_launch(self._oracle, launch), self._referenced.is_inside
+        if gap := judgement.assessment.gap:
+            self._leave_unchecked(gap, is_referenced)
+            return
+        self._oracle.vouched.add(launch.label)
+        self._is_wrong_inside |= is_referenced and judgement.assessment.is_wrong
+        record_launch(self._record, judgement, Side.EAGER, place, backward)
 
     def _ask_second_opinion(self, call: EagerCall, claim: Claim, place: Place, backward: bool) -> None:
         """Once for each kind of call. A call on whole numbers has a witness of its own every time."""
@@ -104,15 +161,35 @@ class OpsCheck(Executor):
             self._oracle.distrusted.add((op, False))
             blame_eager(self._oracle, self._record, doubt, assessment, place, backward)
 
-    def _settle(
-        self, place: Place, backward: bool, facts: list[TensorFacts], claim: Claim, assessment: Assessment
+    def _probe_weights(
+        self, call: EagerCall, args: Args, kwargs: Kwargs, claim: Claim, place: Place, backward: bool
     ) -> None:
-        node = claim.evaluation.fragment.nodes[0]
-        self._record.obligations("ops", [assessment.gap])
-        self._record.call("ops", [node.op.label], place, backward, facts, assessment)
+        """Once for each shape of packed weights, with activations that show every one of them."""
+        op, oracle = call.op, self._oracle
+        kind = op.row.reference in PROBED and (op, args[0].dtype, *(t.shape for t in call.inputs[1:]))
+        if not kind or kind in oracle.seconded:
+            return
+        oracle.seconded.add(kind)
+        args = (probing_rows(args[0], claim.observed[0].shape[-1]), *args[1:])
+        probe = EagerCall(op, args, kwargs).claim(op.target(*args, **kwargs), Scope.LIBRARY_OP)
+        if probe and (assessment := probe.judge(oracle)).is_wrong:
+            blame_eager(oracle, self._record, probe, assessment, place, backward)
+
+    def _settle(
+        self, place: Place, backward: bool, is_referenced: bool, claim: Claim, assessment: Assessment
+    ) -> None:
+        node, inputs = claim.evaluation.fragment.nodes[0], claim.evaluation.inputs
+        if assessment.gap:
+            self._leave_unchecked(assessment.gap, is_referenced)
+            return
+        self._record.obligations("ops", [None])
+        self._record.call("ops", [node.op.label], place, backward, [*map(facts_of, inputs[:3])], assessment)
+        if node.op.row.validity:
+            self._oracle.vouched.add(node.op.label)
         if assessment.verdict and assessment.verdict.outcome is not Outcome.SOUND:
+            self._is_wrong_inside |= is_referenced and assessment.is_wrong
             claim.second_opinion = (node.op, False) in self._oracle.distrusted
-            if is_whole(node) and not any(is_inexact(tensor.dtype) for tensor in claim.evaluation.inputs):
+            if is_whole(node) and not any(is_inexact(tensor.dtype) for tensor in inputs):
                 self._oracle.distrusted.add((node.op, True))
             blame_eager(self._oracle, self._record, claim, assessment, place, backward)
 

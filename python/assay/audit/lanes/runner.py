@@ -1,16 +1,16 @@
 """Runs ops in one lane: in fp64, with whatever rounding the lane simulates."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 
 from assay import _native
-from assay.adapter.ops import with_autograd
+from assay.adapter.ops import with_autograd, with_conjugation
 from assay.audit.oracle import Oracle
 from assay.errors import describe, is_out_of_memory
-from assay.ir.dtypes import code_of, is_inexact, wide
+from assay.ir.dtypes import code_of, is_fp8, is_inexact, saturated, wide
 from assay.ir.fragment import Node, Ref, call_as_graph_means
 from assay.ir.gap import CannotJudge, Reason
 from assay.ir.op import Op
@@ -27,13 +27,8 @@ Fetch = Callable[[Any], tuple[Any, torch.dtype | None]]
 Operand = tuple[torch.Tensor, torch.dtype]
 
 
-@cache
-def _shapeless_model(op: Op) -> _native.OpModel:
-    return _native.model_of(op.row, [], [])
-
-
 def site_of(node: Node, operands: Sequence[Operand], results: Any, constant: bool = False) -> _native.Site:
-    model = _shapeless_model(node.op)
+    model = _native.model_of(node.op.row, [], [])
     floats = [(tensor, dtype) for tensor, dtype in operands if is_inexact(dtype)]
     if model.accumulates:
         shapes = [[tensor.shape for tensor in tensors_in(side)] for side in (operands, results)]
@@ -69,6 +64,7 @@ class Runner:
         self.exact = lane.exact
         self._second_opinion = second_opinion
         self._draws = 0
+        self.operand_dtypes: list[torch.dtype] = []  # of the op that is being applied
 
     def _draw(self) -> int:
         self._draws += 1
@@ -113,6 +109,7 @@ class Runner:
             return leaf
 
         args, kwargs = substitute((node.args, node.kwargs), convert)
+        self.operand_dtypes = dtypes
         floats = [dtype for dtype in dtypes if is_inexact(dtype)]
         dtype = floats[0] if floats else torch.float32
         drawn = [fetch(draw)[0] for draw in node.draws]
@@ -127,7 +124,10 @@ class Runner:
             self.lane,
             dtypes,
         )
-        result = self._call(args, kwargs, context, bool(floats) or not op.is_dispatched)
+        with with_conjugation() if any(dtype.is_complex for dtype in floats) else nullcontext():
+            result = self._call(args, kwargs, context, bool(floats) or not op.is_dispatched)
+        if node.is_cast and (cast_to := node.dtypes[0]) and is_fp8(cast_to) and self.lane.saturates:
+            result = saturated(result, cast_to)
         if not noisy:
             return result
         for value, dtype in overwritten:
@@ -162,6 +162,8 @@ class Runner:
 
     def _function(self, context: Context, in_whole_numbers: bool) -> Callable[..., Any]:
         op = context.node.op
+        if op.reference:
+            return op.reference
         is_distrusted = (op, in_whole_numbers) in self.oracle.distrusted
         if in_whole_numbers and (self._independent or is_distrusted):
             return witness_for(op, context)
