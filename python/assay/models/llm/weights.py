@@ -97,11 +97,10 @@ def pretrained(checkpoint: str, config: Any, dtype: torch.dtype, device: str) ->
         raise BadRequest(
             f"{checkpoint} is stored quantised: give --weights random, or the original and --quantize"
         )
-    module: torch.nn.Module
-    module, report = library("transformers").AutoModelForCausalLM.from_pretrained(
+    loaded, report = library("transformers").AutoModelForCausalLM.from_pretrained(
         checkpoint, config=config, dtype=dtype, trust_remote_code=False, output_loading_info=True
     )
     if missing := sorted(report["missing_keys"]):
         raise BadRequest(f"{checkpoint} is not a whole causal language model: it has no {missing[0]}")
-    module.to(device)
+    module: torch.nn.Module = loaded.to(device)
     return module
