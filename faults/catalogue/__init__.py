@@ -1,6 +1,17 @@
 """Faults to plant in PyTorch. `FAULTS[name]()` is a context manager that installs one."""
 
-from . import eager_kernels, lowerings, rewrites
+from . import attention, authored, eager_kernels, experts, lowerings, numerical, quantised, rewrites, shipping
 from .planting import FAULTS
 
-__all__ = ["FAULTS", "eager_kernels", "lowerings", "rewrites"]
+__all__ = [
+    "FAULTS",
+    "attention",
+    "authored",
+    "eager_kernels",
+    "experts",
+    "lowerings",
+    "numerical",
+    "quantised",
+    "rewrites",
+    "shipping",
+]

@@ -1,10 +1,11 @@
 """Decorators that turn a function into a fault of the same name.
 
-Except in graph passes, the function gets the genuine implementation and then the op's arguments. It
-returns None where the fault does not apply.
+Except in graph passes and gradients, the function gets the genuine implementation and then the op's
+arguments. It returns None where the fault does not apply.
 """
 
 import functools
+import pkgutil
 from contextlib import contextmanager
 from unittest import mock
 
@@ -50,11 +51,41 @@ def in_eager(op, cuda=None, dtypes=WORKING_DTYPES):
     def install(fault):
         with torch.library._scoped_library("aten", "IMPL") as library:
             override(library, op, "CPU", fault)
-            if torch.backends.cuda.is_built():
+            if torch.backends.cuda.is_built() and (cuda or not op.endswith("_for_cpu")):
                 override(library, cuda or op, "CUDA", fault)
             yield
 
     return _fault(install)
+
+
+def in_gradient(op):
+    """Replaces the formula of an op of one tensor. The function gets the gradient and the op's arguments."""
+
+    @contextmanager
+    def install(fault):
+        class Formula(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x, *options):
+                ctx.save_for_backward(x)
+                ctx.options = options
+                with torch._C._AutoDispatchBelowAutograd():
+                    return getattr(torch.ops.aten, op)(x, *options)
+
+            @staticmethod
+            def backward(ctx, gradient):
+                return fault(gradient, *ctx.saved_tensors, *ctx.options), *[None] * len(ctx.options)
+
+        with torch.library._scoped_library("aten", "IMPL") as library:
+            for key in ("AutogradCPU", "AutogradCUDA"):
+                library.impl(op, Formula.apply, key)
+            yield
+
+    return _fault(install)
+
+
+def in_function(name):
+    """Replaces a Python function or method, whose module is imported only when the fault is installed."""
+    return _fault(lambda fault: mock.patch(name, _instead_of(pkgutil.resolve_name(name), fault)))
 
 
 def in_lowering(op):
