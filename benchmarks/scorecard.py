@@ -2,7 +2,8 @@
 
     python benchmarks/scorecard.py -d cuda -j 8 --out SCORECARD
 
-Parts: `planted` (faults/index.csv), `cases` (tests/cases/index.csv) and `clean` (unmodified models).
+Parts: `planted` (faults/index.csv), `controls` (its modern parts with no fault), `cases`
+(tests/cases/index.csv) and `clean` (unmodified models).
 Exits 1 when a fault was missed or blamed on the wrong side, or a sound program did not pass.
 """
 
@@ -10,6 +11,7 @@ import argparse
 import csv
 import json
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -26,9 +28,11 @@ CLEAN_MODELS = [
     *("timm:test_vit", "timm:test_vit3", "timm:levit_128s", "timm:pit_ti_224"),
     *(f"faults/text_models.py:{name}" for name in ("bert", "gpt2", "llama", "t5")),
 ]
+PARTS = ["planted", "controls", "cases", "clean"]
 REDRAWS = 5
+MODERN = "Modern parts"
 Case = dict[str, Any]
-Columns = dict[str, Callable[["Trial"], bool]]
+Columns = dict[str, Callable[["Trial"], bool | None]]  # None where it was not measured
 
 
 @dataclass
@@ -40,6 +44,7 @@ class Trial:
     case: Case
     side: str = ""  # empty for a sound program
     culprits: tuple[str, ...] = ()
+    allclose_fails: bool | None = None
 
     @property
     def wrong(self) -> list[dict[str, Any]]:
@@ -101,16 +106,47 @@ class Scorecard:
             preload = ["--preload", f"faults/{fault}"]
             if not fault.endswith(".py"):
                 preload = ["--preload", "faults/planted.py", "--env", f"PLANTED_FAULTS={fault}"]
-            scenario = [row["model"], "--dtype", row["dtype"], "--mode", row["mode"]]
-            (case,) = self.run(f"planted-{Path(fault).stem}", [*scenario, *preload], jobs=1)
-            return Trial(group(row), fault, case, row["side"], tuple(row["culprit_ops"].split()))
+            arguments = [row["model"], *settings(row), *preload]
+            device = "cpu" if row["group"] == MODERN else ""  # some of their kernels exist only there
+            (case,) = self.run(f"planted-{Path(fault).stem}", arguments, 1, device)
+            culprits = tuple(row["culprit_ops"].split())
+            return Trial(fault_group(row), fault, case, row["side"], culprits, allclose.get(fault))
 
-        def group(row: dict[str, str]) -> str:
-            return "Planted faults, held out" if row["held_out"] == "yes" else "Planted faults"
-
-        rows = [row for row in read_index("faults") if self.selects(group(row), *row.values())]
+        rows = self.fault_rows()
+        allclose = self.allclose([row["fault"] for row in rows if row["group"] == MODERN])
         with ThreadPoolExecutor(self.options.jobs) as pool:
             return list(pool.map(trial, rows))
+
+    def fault_rows(self) -> list[dict[str, str]]:
+        return [row for row in read_index("faults") if self.selects(fault_group(row), *row.values())]
+
+    def allclose(self, faults: list[str]) -> dict[str, bool]:
+        """Whether allclose catches each. Answers that are already in the output folder are kept."""
+        path = self.out / "allclose.jsonl"
+        path.touch()
+
+        def answers() -> dict[str, bool]:
+            return {line["fault"]: line["caught"] for line in map(json.loads, path.read_text().splitlines())}
+
+        if missing := [fault for fault in faults if fault not in answers()]:
+            with path.open("a") as file:
+                command = [sys.executable, ROOT / "benchmarks" / "allclose.py", *missing]
+                ran = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True)
+            if ran.returncode:
+                sys.exit(f"allclose.py exited with {ran.returncode}: {ran.stderr.strip()}")
+        return answers()
+
+    def controls(self) -> list[Trial]:
+        batches: dict[tuple[str, ...], set[str]] = {}
+        for row in self.fault_rows():
+            if row["group"] == MODERN:
+                batches.setdefault(tuple(settings(row)), set()).add(row["model"])
+        trials = []
+        for flags, models in batches.items():
+            name = re.sub(r"\W+", "-", " ".join(["controls", *flags]))
+            for case in self.run(name, [*sorted(models), *flags], self.options.jobs, "cpu"):
+                trials.append(Trial(f"{MODERN}, no fault", " ".join([case["model"], *flags]), case))
+        return trials
 
     def cases(self) -> list[Trial]:
         batches: dict[tuple[str, str], dict[str, dict[str, str]]] = {}
@@ -147,11 +183,25 @@ def read_index(folder: str) -> list[dict[str, str]]:
         return list(csv.DictReader(file))
 
 
+def fault_group(row: dict[str, str]) -> str:
+    return row["group"] + ", held out" * (row["held_out"] == "yes")
+
+
+def settings(row: dict[str, str]) -> list[str]:
+    dtype = ["--dtype", row["dtype"]] if row["dtype"] else []
+    return [*dtype, "--mode", row["mode"], *shlex.split(row["flags"])]
+
+
 def case_trial(row: dict[str, str], case: Case) -> Trial:
     if row["expect"] == "sound":
         return Trial("Sound programs", row["model"], case)
     group = "Real faults, borderline" if "borderline" in row["kind"] else "Real faults"
     return Trial(group, row["model"], case, row["side"], tuple(row["culprit_ops"].split()))
+
+
+def share(answers: list[bool | None]) -> str:
+    count = answers.count(True)
+    return "not measured" if None in answers else f"{count} ({count / len(answers):.0%})"
 
 
 def print_table(trials: list[Trial], columns: Columns) -> None:
@@ -160,8 +210,8 @@ def print_table(trials: list[Trial], columns: Columns) -> None:
     print(f"\n| Work | Total | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 2)}")
     for group in sorted({trial.group for trial in trials}):
         members = [trial for trial in trials if trial.group == group]
-        counts = [sum(map(counted, members)) for counted in columns.values()]
-        print(f"| {group} | {len(members)} | {' | '.join(f'{n} ({n / len(members):.0%})' for n in counts)} |")
+        shares = [share([counted(trial) for trial in members]) for counted in columns.values()]
+        print(f"| {group} | {len(members)} | {' | '.join(shares)} |")
 
 
 def print_trial(trial: Trial) -> None:
@@ -174,7 +224,7 @@ def print_trial(trial: Trial) -> None:
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--part", action="append", choices=["planted", "cases", "clean"], help="default: all")
+    parser.add_argument("--part", action="append", choices=PARTS, help="default: all")
     parser.add_argument("-d", "--device", default="cpu")
     parser.add_argument("-j", "--jobs", type=int, default=1, help="cases at a time")
     parser.add_argument("-k", "--filter", default="", help="a pattern for names, kinds, sides or 'held out'")
@@ -191,14 +241,14 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     scorecard = Scorecard(options)
-    parts = {"planted": scorecard.planted, "cases": scorecard.cases, "clean": scorecard.clean}
-    trials = [trial for part in options.part or parts for trial in parts[part]()]
+    trials = [trial for part in options.part or PARTS for trial in getattr(scorecard, part)()]
     if not trials:
         sys.exit("nothing was selected")
     for trial in trials:
         if options.verbose or not trial.is_right or (trial.culprits and not trial.culprit_first):
             print_trial(trial)
     faults: Columns = {
+        "allclose caught": lambda t: t.allclose_fails,
         "Upstream caught": lambda t: t.upstream_fails,
         "Assay caught": lambda t: t.caught,
         "Right side": lambda t: t.on_right_side,

@@ -1,4 +1,4 @@
-"""Kernels as people write their own, each with a reference. The catalogue replaces the `_kernel` functions."""
+"""Kernels as people write them, each with a reference. The catalogue replaces the `_kernel` functions."""
 
 import torch
 import torch.nn.functional as F

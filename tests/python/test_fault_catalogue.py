@@ -2,6 +2,7 @@
 
 import csv
 import json
+import runpy
 import sys
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from assay._native import CaseRequest
 
 FOLDER = Path(__file__).parents[2] / "faults"
 ROWS = list(csv.DictReader((FOLDER / "index.csv").read_text().splitlines()))
+EAGER = [row for row in ROWS if row["side"] == "eager" and not row["fault"].endswith(".py")]
+NOT_FAULTS = {"planted.py", "text_models.py", "modern_models.py", "own_kernels.py"}
 
 
 @pytest.fixture(scope="module")
@@ -37,13 +40,13 @@ def results(subject, row):
 
 
 def test_the_index_lists_every_fault_once(faults):
-    standalone = {path.name for path in FOLDER.glob("*.py")} - {"planted.py", "text_models.py"}
+    standalone = {path.name for path in FOLDER.glob("*.py")} - NOT_FAULTS
     assert sorted(row["fault"] for row in ROWS) == sorted([*faults, *standalone])
 
 
 @pytest.mark.parametrize(
     "row",
-    [row for row in ROWS if row["side"] == "eager" and not row["fault"].endswith(".py")],
+    [row for row in EAGER if row["group"] != "Modern parts"],
     ids=lambda row: row["fault"],
 )
 def test_an_eager_fault_changes_its_model(faults, row):
@@ -57,3 +60,17 @@ def test_an_eager_fault_changes_its_model(faults, row):
         faulty = results(subject, row)
     sound = results(subject, row)
     assert not torch.equal(faulty, sound) and torch.equal(results(subject, row), sound)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [row for row in EAGER if row["group"] == "Modern parts"],
+    ids=lambda row: row["fault"],
+)
+def test_an_eager_fault_changes_its_modern_part(faults, row, monkeypatch):
+    monkeypatch.syspath_prepend(FOLDER)
+    results = runpy.run_path(str(FOLDER.parent / "benchmarks" / "allclose.py"))["results"]
+    sound = results(row)
+    with faults[row["fault"]]():
+        faulty = results(row)
+    assert sound.isfinite().all() and not torch.equal(faulty, sound) and torch.equal(results(row), sound)
