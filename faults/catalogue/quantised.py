@@ -41,7 +41,9 @@ def int4_last_group_keeps_previous_zero_point(genuine, x, packed, group_size, sc
 
 @in_lowering(aten._weight_int8pack_mm.default)
 def int8_scales_lack_the_tile_offset(genuine, x, weight, scales, **kwargs):
-    return genuine(x, weight, _read_at(scales, lambda column: [ModularIndexing(column, 1, 64)]), **kwargs)
+    first_tile = _read_at(scales, lambda column: [ModularIndexing(column, 1, 64)])
+    first_tile.realize()
+    return genuine(x, weight, first_tile, **kwargs)
 
 
 @in_eager("_int_mm", dtypes=[torch.int8])
