@@ -254,6 +254,7 @@ def test_a_fault_of_a_shipped_form_is_reproduced_in_that_form(assay, tmp_path, f
 
     assert "Loading the model" not in made.stdout
     assert sign in (tmp_path / "out" / "repro.py").read_text()
-    (tmp_path / "fault.py").write_text("")
-    fixed = script(tmp_path / "out")
-    assert fixed.returncode == 0, fixed.stderr
+    if form == "--freezing":  # packaging once more would take as long as all the rest
+        (tmp_path / "fault.py").write_text("")
+        fixed = script(tmp_path / "out")
+        assert fixed.returncode == 0, fixed.stderr

@@ -97,7 +97,9 @@ def compile_arguments(settings: Settings, draws: bool) -> dict[str, Any]:
 def shipping_text(settings: Settings, arguments: dict[str, Any]) -> str:
     """Python for `holder`, a module, as the run compiled or exported its own for the arguments `given`."""
     if not settings.export_mode:
-        return f"torch.compile(holder, {', '.join(f'{key}={value!r}' for key, value in arguments.items())})"
+        # Dynamo makes constants of the weights only if the option is set for it too.
+        options = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
+        return f"torch._inductor.config.patch(freezing=True)(torch.compile(holder, {options}).__call__)"
     shapes = "[dict.fromkeys(range(x.dim()), torch.export.Dim.AUTO) for x in given]"
     exported = f"torch.export.export(holder, given{f', dynamic_shapes={shapes}' if settings.dynamic else ''})"
     if settings.export_mode == "export":
