@@ -24,6 +24,16 @@ needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reas
 FROZEN, CPP = {"freezing": True}, {"cpp_wrapper": True}
 
 
+if torch.cuda.is_available():
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def add_twice(x, total, n, BLOCK: tl.constexpr):
+        i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        tl.store(total + i, tl.load(total + i, mask=i < n) + 2 * tl.load(x + i, mask=i < n), mask=i < n)
+
+
 class Block(nn.Module):
     def __init__(self, breaks=False):
         super().__init__()
@@ -94,6 +104,18 @@ def erf_gain():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
 def test_folded_batch_norms_pass(device, dtype):
     assert_passes(assay.check(*residual(device, dtype), inductor_options=FROZEN))
+
+
+@on_each_device
+def test_a_number_may_be_rounded_as_it_is_folded(device):
+    class Scaled(nn.Conv2d):
+        def forward(self, x):
+            return super().forward(x) * 0.3 + 0.7
+
+    torch.manual_seed(0)
+    x = torch.randn(4, 8, 10, 10).to(device, torch.bfloat16)
+    verdict = assay.check(Scaled(8, 8, 3).to(x), x, inductor_options=FROZEN)
+    assert verdict.status == "pass", verdict.explanation
 
 
 @on_each_device
@@ -228,3 +250,20 @@ def test_probes_change_no_kernel(device, option):
     probed = kernels_with(Patches.ALL)
     assert probed
     assert probed == kernels_with(Patches.NONE)
+
+
+@needs_cuda
+@pytest.mark.parametrize("options", [{}, CPP], ids=["python", "cpp"])
+def test_a_hand_written_kernel_leaves_its_neighbours_judged(options):
+    class Accumulating(nn.Module):
+        def forward(self, x):
+            total = x.erf().view(-1)
+            add_twice[(4,)](x.sin(), total, x.numel(), BLOCK=16)
+            return total.tanh()
+
+    x = torch.randn(6, 10, device="cuda")
+    sound = assay.check(Accumulating(), x, checks=["kernels"], inductor_options=options)
+    assert sound.status == "pass", sound.explanation
+    with erf_gain():
+        faulty = assay.check(Accumulating(), x, checks=["kernels"], inductor_options=options)
+    assert set(wrong_findings(faulty)) == {("compiled", "kernel", "aten.erf")}, faulty.explanation

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from assay.adapter.folded_scalars import note_folded_scalars
 from assay.adapter.fx_graphs import Fold, Snapshot, folds_in, rows_of
 from assay.adapter.hooks import Following, Hook, HookSet
 from assay.adapter.private_names import missing_among
@@ -126,7 +127,9 @@ class InductorHooks(HookSet):
     def _apply_patterns(self, patterns: Any, *_: Any, **__: Any) -> Following:
         if self._history and self._history.phase == FREEZING:
             self._record("")
+            before = self._history.changes[-1][1]
             yield
+            note_folded_scalars(self._history.module, before)
             home = sys.modules.get("torch._inductor.fx_passes.freezing_patterns")
             folds = patterns is getattr(home, "binary_folding_pass", None)
             self._record("binary_folding" if folds else "freezing_patterns")
@@ -163,10 +166,10 @@ class InductorHooks(HookSet):
             except Exception as error:
                 self._probes, self._probes_gap = None, gap_from(error, "a compiled graph")
 
-    def _tell_values(self, lowering: Any, event: Callable[["LoweredValues"], None]) -> None:
+    def _tell_values(self, lowering: Any, event: Callable[["LoweredValues"], Any]) -> None:
         self._tell(lambda probes: (values := probes.values_of(lowering)) and event(values))
 
-    def _tell_writer(self, event: Callable[["ProbeWriter"], None]) -> None:
+    def _tell_writer(self, event: Callable[["ProbeWriter"], Any]) -> None:
         self._tell(lambda probes: (writer := probes.writer_of(_current_lowering())) and event(writer))
 
     def _lower(self, lowering: Any, *_: Any) -> Following:

@@ -16,7 +16,7 @@ Kwargs = dict[str, Any]
 
 
 def _dynamic_shapes(leaves: list[Any], dynamic: str) -> Any:
-    shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    shapes = torch.export.ShapesCollection()
     tensors = [x for x in leaves if isinstance(x, torch.Tensor) and x.dim()]
     for x in tensors:
         axes = range(x.dim() if dynamic == "all" else x.shape[0] == tensors[0].shape[0])

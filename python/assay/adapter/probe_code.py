@@ -63,7 +63,7 @@ auto aoti_torch_empty_strided = [&](int64_t rank, const int64_t* sizes, const in
 
 class CppProbes(PythonProbes):
     def prelude(self) -> list[str]:
-        os.putenv(_ADDRESS, str(ctypes.cast(_show, ctypes.c_void_p).value))
+        os.putenv(_ADDRESS, str(ctypes.cast(_CALLBACK, ctypes.c_void_p).value))
         return _PRELUDE.splitlines()
 
     def _integer(self, value: Any) -> str:
@@ -103,7 +103,6 @@ def _value_of(item: _Item) -> Any:
     return torch._C._aoti.alloc_tensor_by_stealing_from_void_ptr(_capsule(item.tensor, None, None))
 
 
-@ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64, ctypes.POINTER(_Item))
 def _show(graph: int, number: int, count: int, items: Any) -> None:
     with wrappers.raising_later():
         values = [_value_of(items[i]) for i in range(count)]
@@ -111,3 +110,6 @@ def _show(graph: int, number: int, count: int, items: Any) -> None:
             wrappers.allocated(*values)
         else:
             wrappers.show(graph, number, *values)
+
+
+_CALLBACK = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3, ctypes.POINTER(_Item))(_show)
