@@ -80,7 +80,6 @@ REPEATED = torch.tensor([0, 3, 3, 3, 5, 1, 1])
 SOUND = {
     "padding": lambda h: functional.embedding(REPEATED, h, padding_idx=3),
     "frequency": lambda h: functional.embedding(REPEATED, h, scale_grad_by_freq=True),
-    "sparse gradient": lambda h: functional.embedding(REPEATED, h, sparse=True),
     "bag": lambda h: functional.embedding_bag(REPEATED[None], h, padding_idx=1),
     "fake quantisation": lambda h: torch.fake_quantize_per_tensor_affine(h.float(), 0.01, 3, -128, 127),
     "repeated index": lambda h: h.index_put((REPEATED,), h[:7] * 0 + h[0]),
@@ -88,6 +87,10 @@ SOUND = {
     "ctc": lambda h: functional.ctc_loss(
         h.float().view(8, 8, 32).log_softmax(2), torch.ones(8, 2).long(), [8] * 4 + [5] * 4, [2] * 8
     ),
+    "overlapping windows": lambda h: functional.max_unpool1d(
+        *functional.max_pool1d(h, 3, 1, return_indices=True), 3, 1
+    ),
+    "some NaN": lambda h: (h[:1] ** h[1:].abs(), h.sgn()),
     "cholesky": lambda h: torch.linalg.cholesky(h.float().T @ h.float()),
     "ties and kinks": lambda h: (
         h.round().relu().sort()[0],

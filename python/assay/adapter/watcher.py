@@ -17,6 +17,13 @@ Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 
 
+def _has_no_values(args: Args, kwargs: Kwargs) -> bool:
+    """Whether the call only works out a shape, on the meta device."""
+    if isinstance(device := kwargs.get("device"), torch.device):
+        return device.type == "meta"
+    return any(isinstance(arg, torch.Tensor) and arg.is_meta for arg in args[:2])
+
+
 class Watcher(_python_dispatch.TorchDispatchMode):
     """Sees every op below autograd, in eager code and in what compiled code dispatches."""
 
@@ -30,8 +37,12 @@ class Watcher(_python_dispatch.TorchDispatchMode):
         return True
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if any(issubclass(kind, torch._subclasses.FakeTensor) for kind in types):
+            return func(*args, **(kwargs or {}))  # control flow traces its body to differentiate it
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # a tensor subclass goes first, and its own ops come here
+        if _has_no_values(args, kwargs or {}):
+            return func(*args, **(kwargs or {}))
         op = op_of(func)
         return (self.call_composed if op.is_composed else self.call)(op, args, kwargs or {})
 
@@ -60,8 +71,9 @@ class Watcher(_python_dispatch.TorchDispatchMode):
         if kernel is None:
             return self.call(op, args, kwargs)
         # Several of these kernels assert that nothing is watching.
-        is_shy = "_get_current_dispatch_mode" in kernel.__globals__
-        blind = mock.patch.dict(kernel.__globals__, _get_current_dispatch_mode=lambda: None)
+        names = getattr(kernel, "func", kernel).__globals__  # it may be a partial
+        is_shy = "_get_current_dispatch_mode" in names
+        blind = mock.patch.dict(names, _get_current_dispatch_mode=lambda: None)
         with blind if is_shy else nullcontext(), self:
             if op.label == FUNCTIONAL_NODE:
                 return run_functional_node(kernel, kwargs, self.is_unwritten)
