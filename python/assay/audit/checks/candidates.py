@@ -12,7 +12,10 @@ from assay.audit.lanes.runner import Runner
 from assay.audit.oracle import Oracle
 from assay.ir.fragment import Node
 from assay.ir.gap import CannotJudge
+from assay.ir.op import Kind
 from assay.ir.trees import with_tensors
+
+_PRODUCTS = (Kind.PRODUCT, Kind.CONVOLUTION)
 
 
 def candidates_for(
@@ -28,6 +31,10 @@ def candidates_for(
         fits = {label: _fit(oracle, claim, pair, nodes) for label, nodes in by_label.items()}
     else:
         fits = dict.fromkeys(by_label, _native.NOT_FITTED)
+    if claim.scope is _native.Scope.LIBRARY_OP:
+        # A library call is its product, unless a gain on what was fused with it explains most of the error.
+        products = (label for label, nodes in by_label.items() if nodes[0].op.row.kind in _PRODUCTS)
+        fits |= {label: max(fits[label], 0.5) for label in products}
     return {
         label: _native.Candidate(label, nodes[0].origin, *nodes[0].place, fits[label])
         for label, nodes in by_label.items()
