@@ -13,6 +13,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from scorecard import settings
+
 ROOT = Path(__file__).parents[1]
 MOST_OPS = 6
 
@@ -34,17 +36,7 @@ def faults_of(part, device):
         return
     for row in csv.DictReader((ROOT / "faults/index.csv").open()):
         alone = row["fault"].endswith(".py")
-        run = [
-            row["model"],
-            "--dtype",
-            row["dtype"],
-            "--mode",
-            row["mode"],
-            "-d",
-            device,
-            "--weights",
-            "random",
-        ]
+        run = [row["model"], *settings(row), "-d", device, "--weights", "random"]
         run += ["--preload", f"faults/{row['fault'] if alone else 'planted.py'}"]
         run += ["--checks", "ops"] if row["side"] == "eager" else []
         yield row["fault"], run, [] if alone else ["--env", f"PLANTED_FAULTS={row['fault']}"]

@@ -76,8 +76,9 @@ def check(
 ) -> Verdict:
     """Audits one step of `module` on `inputs`: a tensor, a tuple of arguments or a dict of keyword arguments.
 
-    It may be any callable, and runs on its own device, in its own dtype and train or eval state. Neither it nor
-    the inputs are changed. `reference` says what it should compute, as in `register_reference`. Raises `ValueError` for an unknown option.
+    It may be any callable, and runs on its own device, in its own dtype and train or eval state. Neither it
+    nor the inputs are changed. `reference` says what it should compute, as in `register_reference`. Raises
+    `ValueError` for an unknown option.
     """
     try:
         options: list[tuple[str, Sequence[str], Iterable[str]]] = [
@@ -108,7 +109,7 @@ def check(
 def register_reference(target: Any, reference: Callable[..., Any]) -> None:
     """Says what a custom op, a `torch.autograd.Function` or a function that launches a kernel should compute.
 
-    `reference` takes the same arguments in fp64. Its autograd gradient is the reference for the backward pass.
+    `reference` takes the same arguments in fp64. Its autograd gradient is the backward's reference.
     """
     if not callable(reference):
         raise TypeError(f"the reference must be callable, not {type(reference).__name__}")

@@ -10,6 +10,10 @@ void bind_identities(nanobind::module_& module) {
   module.def("residual_allowance", [](int dtype, double order) {
     return Allowance{judge::residual_envelope(static_cast<numeric::DType>(dtype), order)};
   });
+  module.def("jacobi_allowance", [](int dtype, double order) {
+    return Allowance{judge::jacobi_envelope(static_cast<numeric::DType>(dtype), order)};
+  });
+  module.def("by_jacobi_sweeps", &judge::by_jacobi_sweeps);
   module.def("derivative_allowance", [](double terms, double values) {
     return Allowance{judge::derivative_envelope(terms, values)};
   });

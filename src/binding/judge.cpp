@@ -200,6 +200,8 @@ void bind_distribution(nb::module_& module) {
              [](nb::handle low, nb::handle high, const std::vector<std::int64_t>& lags, std::int64_t number) {
                return judge::distribution_verdict({doubles_in(low), doubles_in(high)}, lags, number);
              });
+  module.def("reach_verdict", &judge::reach_verdict);
+  module.attr("MOST_DRAWS") = judge::kMostDraws;
   module.def("place_picks", [](nb::handle weights, nb::handle picks, std::size_t rows, bool replaces,
                                nb::handle low, nb::handle high) {
     numeric::place_picks(doubles_in(weights), doubles_in(picks), rows, replaces,

@@ -105,6 +105,8 @@ def test_each_turn_adds_its_kernels_to_the_coverage(device):
 
 
 def test_a_body_inside_a_cpp_wrapper_is_judged(device):
+    if device == "cuda" and torch.__version__ < "2.12":
+        pytest.skip("Inductor declares its stream twice")
     with gain_on(aten.erf.default):
         verdict = check(
             branching_in_a_loop, device, checks=["kernels"], inductor_options={"cpp_wrapper": True}

@@ -100,6 +100,7 @@ def test_a_sound_fp8_product_passes(form, device):
     assert_passes(check(*FP8_CALLS[form](), device=device))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="oneDNN may refuse them")
 def test_fnuz_operands_pass():
     assert_passes(check(scaled_mm(), *tensor_scaled(dtype=torch.float8_e4m3fnuz)))
 

@@ -267,3 +267,14 @@ def test_a_hand_written_kernel_leaves_its_neighbours_judged(options):
     with erf_gain():
         faulty = assay.check(Accumulating(), x, checks=["kernels"], inductor_options=options)
     assert set(wrong_findings(faulty)) == {("compiled", "kernel", "aten.erf")}, faulty.explanation
+
+
+@needs_cuda
+def test_a_hand_written_kernel_may_write_through_a_transposed_view():
+    def program(x):
+        total = x.erf().t()
+        add_twice[(4,)](x.t().sin(), total, x.numel(), BLOCK=16)
+        return total.t()
+
+    verdict = assay.check(program, torch.randn(6, 10, device="cuda").t())
+    assert verdict.status == "pass", verdict.explanation

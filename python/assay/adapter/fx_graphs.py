@@ -133,6 +133,10 @@ class Snapshot:
             for node, target, _, _ in self.rows
             if node.op == "get_attr"
         }
+        # A later pass may edit one of these in place.
+        self.subgraphs = {
+            node: Snapshot(x) for node, x in self.attributes.items() if isinstance(x, fx.GraphModule)
+        }
         self.input_names = [row[0].name for row in self.rows if row[0].op == "placeholder"]
         self.folds: dict[int, Fold] = module.meta.get("assay_folds", {})
         # AOTInductor keeps the buffers that a graph writes to as attributes.
@@ -140,7 +144,8 @@ class Snapshot:
 
     def is_like(self, other: "Snapshot") -> bool:
         mine, theirs = (itertools.chain(*one.rows, one.attributes.values()) for one in (self, other))
-        return len(self.rows) == len(other.rows) and all(map(operator.is_, mine, theirs))
+        is_alike = len(self.rows) == len(other.rows) and all(map(operator.is_, mine, theirs))
+        return is_alike and all(map(Snapshot.is_like, self.subgraphs.values(), other.subgraphs.values()))
 
     def folds_behind(self) -> list[Fold]:
         """Each comes after those that it was computed from."""
@@ -167,6 +172,7 @@ class Converter:
         With `unfolds`, a folded constant is computed again, so that in fp64 it has none of its rounding.
         """
         self._unrolls, self._unfolds = unrolls, unfolds
+        self._subgraphs = snapshot.subgraphs
         self._unrolled: dict[Ref, list[Ref]] = {}
         self._packed: dict[fx.Node, Any] = {}  # what each node packs
         self.ids: dict[fx.Node, int] = {}
@@ -188,7 +194,8 @@ class Converter:
                 self._add_constant(node, snapshot.attributes[node])
             elif node.op == "output":
                 self.fragment.outputs = list(flatten(self._refer(args[0])))
-                self.fragment.returns_one = not isinstance(args[0], list | tuple)
+                kinds = (kind for kind in (list, tuple) if isinstance(args[0], kind))
+                self.fragment.packs = next(kinds, operator.itemgetter(0))
             else:
                 self._add_call(node, target, args, kwargs)
         if snapshot.result:
@@ -205,8 +212,8 @@ class Converter:
             self.input_dtypes |= recipe.input_dtypes
             self.ids[node] = recipe.fragment.outputs[0].id
             return
-        is_graph = isinstance(value, fx.GraphModule)
-        self.fragment.constants[self.ids[node]] = Snapshot(value).fragment if is_graph else value
+        subgraph = self._subgraphs.get(node)
+        self.fragment.constants[self.ids[node]] = subgraph.fragment if subgraph else value
         if isinstance(value, torch.Tensor):
             self.input_dtypes[self.ids[node]] = value.dtype
 

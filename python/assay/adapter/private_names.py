@@ -14,6 +14,7 @@ FOR_WATCHING = (
     "torch._C._dispatch_keyset_full_after",
     "torch._C._dispatch_tls_local_exclude_set",
     "torch._C._dispatch_tls_local_include_set",
+    "torch._C._get_dispatch_mode",
     "torch._C._jit_resolve_packet",
     "torch._decomp.decomposition_table",
     "torch._disable_dynamo",

@@ -30,6 +30,12 @@ def _buffer_under(value: Any) -> tuple[Any, bool]:
     return (value if isinstance(value, ir.Buffer) else None), is_view
 
 
+def _written_as(scheduler: Any, buffer: Any) -> set[str]:
+    """The memory that one result of a kernel is written to."""
+    mutated = {scheduler.mutation_real_name.get(name, name) for name in buffer.get_mutations()}
+    return mutated or {buffer.get_name()}
+
+
 class LoweredValues:
     """What lowering made of each node of one graph."""
 
@@ -154,11 +160,10 @@ class ProbeWriter:
         for source, consumer, copy in lowered.copies:
             if self._is_unowned(copy) and graph.root_of(ids[source]) not in graph.settled:
                 self._own(copy, graph.add_copy(ids[source], ids[consumer]))
-        if self.number:
-            # A body's results are copied into the layouts that its caller wants after it has been lowered.
-            for ref, value in zip(fragment.outputs, self.lowering.graph_outputs, strict=True):
-                if self._is_unowned(value):
-                    self._own(value, graph.add_result_copy(ref.id))
+        # A body's results, and views of mutated memory, are copied last into the caller's layouts.
+        for ref, value in zip(fragment.outputs, self.lowering.graph_outputs, strict=False):
+            if self._is_unowned(value) and (self.number or graph.root_of(ref.id) in graph.settled):
+                self._own(value, graph.add_result_copy(ref.id))
         for node in scheduler.nodes:
             for part in node.get_nodes():
                 self._pending_writes.update(self._written_by(scheduler, part))
@@ -193,11 +198,7 @@ class ProbeWriter:
 
     @staticmethod
     def _written_by(scheduler: Any, node: Any) -> set[str]:
-        names = set()
-        for buffer in node.get_outputs():
-            real = {scheduler.mutation_real_name.get(name, name) for name in buffer.get_mutations()}
-            names |= real or {buffer.get_name()}
-        return names
+        return {name for buffer in node.get_outputs() for name in _written_as(scheduler, buffer)}
 
     def _step_of(self, scheduler: Any, node: Any) -> Step:
         while isinstance(node.node, ir.MultiOutput):
@@ -253,7 +254,11 @@ class ProbeWriter:
             self._judged_apart.add(len(self._launches) - 1)
         elif node.is_extern() and not generated:
             name = getattr(node.node, "python_kernel_name", None)
-            if name is None:
+            writes = any(
+                b.get_mutations() or not isinstance(b.node.get_output_spec(), ir.NoneLayout)
+                for b in node.get_outputs()
+            )
+            if name is None or not writes:
                 return -1  # an assertion, or a scalar read back
             self._launches.append(Launch(name.removeprefix("torch.ops."), is_library=True))
         elif latest < 0 and generated:
@@ -283,9 +288,14 @@ class ProbeWriter:
             step.loads += [
                 self._owners[dep.name][0] for dep in node.read_writes.reads if dep.name in self._owners
             ]
-            written = sorted(self._written_by(scheduler, node))
-            if [name for name in written if not self._observe(name, step, shown)]:
-                self._unobserved += [(step, buffer) for buffer in node.get_outputs()]
+            unseen = {
+                name
+                for name in sorted(self._written_by(scheduler, node))
+                if not self._observe(name, step, shown)
+            }
+            self._unobserved += [
+                (step, buffer) for buffer in node.get_outputs() if unseen & _written_as(scheduler, buffer)
+            ]
         if shown:
             self._write_probe(list(shown), list(shown.values()))
 

@@ -8,6 +8,7 @@ from unittest import mock
 import torch
 from torch.utils import _python_dispatch
 
+from assay.adapter import flex
 from assay.adapter.ops import has_plain_storage, op_of
 from assay.adapter.triton_launch import FUNCTIONAL_NODE, launches_reported, run_functional_node
 from assay.ir.op import Op, Role
@@ -15,6 +16,12 @@ from assay.ir.trees import tensors_in
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
+
+
+def _is_being_traced(types: Any) -> bool:
+    """Control flow and flex attention trace their functions to differentiate them."""
+    is_recorded = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+    return is_recorded or any(issubclass(kind, torch._subclasses.FakeTensor) for kind in types)
 
 
 def _has_no_values(args: Args, kwargs: Kwargs) -> bool:
@@ -37,12 +44,10 @@ class Watcher(_python_dispatch.TorchDispatchMode):
         return True
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if any(issubclass(kind, torch._subclasses.FakeTensor) for kind in types):
-            return func(*args, **(kwargs or {}))  # control flow traces its body to differentiate it
+        if _is_being_traced(types) or _has_no_values(args, kwargs or {}):
+            return func(*args, **(kwargs or {}))
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # a tensor subclass goes first, and its own ops come here
-        if _has_no_values(args, kwargs or {}):
-            return func(*args, **(kwargs or {}))
         op = op_of(func)
         return (self.call_composed if op.is_composed else self.call)(op, args, kwargs or {})
 
@@ -77,7 +82,7 @@ class Watcher(_python_dispatch.TorchDispatchMode):
         with blind if is_shy else nullcontext(), self:
             if op.label == FUNCTIONAL_NODE:
                 return run_functional_node(kernel, kwargs, self.is_unwritten)
-            return kernel(*args, **kwargs)
+            return kernel(*(flex.asking_for_gradients(args) if op.label == flex.BACKWARD else args), **kwargs)
 
     def is_unwritten(self, tensor: torch.Tensor) -> bool:
         """Whether its memory is known never to have been set."""

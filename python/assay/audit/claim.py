@@ -1,4 +1,4 @@
-"""A claim is "these inputs gave these results through this fragment". The Ops and Kernels checks judge claims."""
+"""A claim is "these inputs gave these results through this fragment", for Ops and Kernels to judge."""
 
 import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -15,7 +15,7 @@ from assay.audit.lanes.evaluation import Evaluation
 from assay.audit.lanes.rounded_steps import in_rounded_steps
 from assay.audit.lanes.runner import EXACT, Runner
 from assay.audit.oracle import Oracle, Scores
-from assay.audit.residuals import residuals_of
+from assay.audit.residuals import Residuals
 from assay.ir.dtypes import is_inexact, is_narrow
 from assay.ir.fragment import Fragment, Node, Ref
 from assay.ir.gap import CannotJudge, Reason, gap_from
@@ -37,7 +37,7 @@ class Claim:
     right_dtype: torch.dtype | None = None  # of the first result, where that is known
     blamed: int = field(init=False, default=0)  # once it is judged, its worst result
     _model: _native.OpModel = field(init=False, default_factory=_native.OpModel)
-    _residuals: list[Pair] = field(init=False, default_factory=list)  # judged in place of its results
+    _residuals: Residuals | None = field(init=False, default=None)  # judged in place of its results
 
     @property
     def _computing(self) -> list[Node]:
@@ -96,7 +96,9 @@ class Claim:
         return self.evaluation.run(runner, chosen=chosen)
 
     def in_lane(self, oracle: Oracle, lane: Lane, keys: Sequence[int]) -> list[torch.Tensor | None]:
-        values = [pair.exact for pair in self._residuals] or self._run(oracle, lane)
+        values = (
+            [pair.exact for pair in self._residuals.pairs] if self._residuals else self._run(oracle, lane)
+        )
         return [values[i] for i in keys]
 
     def pairs(self, oracle: Oracle, only: Collection[int] | None = None) -> Iterator[tuple[int, Pair]]:
@@ -124,8 +126,8 @@ class Claim:
         (node,) = self._computing
         results = zip(self._sources(), self.observed, strict=True)
         observed = {item: x for (source, item), x in results if source is node}
-        self._residuals = self._residuals or residuals_of(oracle, self.evaluation, node, observed)
-        return self._residuals
+        self._residuals = self._residuals or Residuals(oracle, self.evaluation, node, observed)
+        return self._residuals.pairs
 
     def _is_defined(self, i: int, value: Any) -> bool:
         if not isinstance(value, torch.Tensor):
@@ -165,6 +167,13 @@ class Claim:
         worst, self.blamed = assessments[key], 0 if self._residuals else key
         if worst.verdict and worst.is_wrong and self._equals_rounded_steps(oracle, worst):
             worst = replace(worst, verdict=_native.in_rounded_steps(worst.verdict))
+        if (
+            worst.verdict
+            and worst.is_wrong
+            and self._residuals
+            and self._residuals.fit_jacobi(oracle, self.criteria(oracle))
+        ):
+            worst = replace(worst, verdict=_native.by_jacobi_sweeps(worst.verdict))
         if worst.verdict and worst.verdict.outcome is Outcome.IMPRECISE:
             oracle.imprecise.add(self._kind())
         return worst

@@ -1,4 +1,4 @@
-"""The one way to a verdict: screen each result, then confirm the suspects with the lanes that a trial asks for."""
+"""The one way to a verdict: screen each result, then confirm the suspects with a trial's lanes."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -162,7 +162,7 @@ class StepAudit:
             return
         if "ops" not in self._checks or record.wrong_so_far(Side.EAGER):
             return
-        # Watching can change which kernels PyTorch picks, and then the plain execution's have not been judged.
+        # Watching can change which kernels PyTorch picks, and then the plain execution's are unjudged.
         watched = self._execute(watcher=Tracking())
         if varying(eager, watched) - step.ignored:
             check = ProgramCheck(oracle, record, step, run_lane(oracle, step), watched, is_backstop=False)
@@ -247,7 +247,7 @@ class StepAudit:
             )
 
     def _observe(self, compiler: Compiler, exact: LaneRun | None) -> tuple[Observer, Results] | None:
-        """Counts the ops that stay eager. For a program with cut points, gives what compiled code did there."""
+        """Counts the ops that stay eager. If there are cut points, gives what compiled code did there."""
         observer = Observer(self._oracle, lambda: compiler.is_in_graph)
         try:
             with compiler.intercepting(unprobed):

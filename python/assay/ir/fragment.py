@@ -92,7 +92,7 @@ class Fragment:
     nodes: list[Node]
     outputs: list[Any]  # references, or plain values
     constants: dict[int, Any] = field(default_factory=dict)
-    returns_one: bool = False  # as a subgraph, it returns its output and not a tuple of it
+    packs: Callable[[list[Any]], Any] = tuple  # its outputs, as a subgraph returns them
 
     @cached_property
     def expiries(self) -> list[list[int]]:
@@ -118,8 +118,7 @@ class Fragment:
         return self.run_on(dict(zip(self.inputs, inputs, strict=True)), announce)
 
     def call(self, announce: Callable[[Node], None], *operands: Any) -> Any:
-        outputs = self.run(operands, announce)
-        return outputs[0] if self.returns_one else tuple(outputs)
+        return self.packs(self.run(operands, announce))
 
     def run_on(self, values: dict[int, Any], announce: Callable[[Node], None]) -> list[Any]:
         values.update(self.constants)

@@ -50,7 +50,7 @@ def with_values(like: Tensor, values: Tensor) -> Tensor:
 
 
 def _places(tensor: Tensor) -> tuple[torch.Size, Tensor]:
-    """The dense shape, and for each value its flat position there. A nested tensor's gaps come after the end."""
+    """The dense shape, and for each value its flat position there. Unused values come after the end."""
     values = values_of(tensor)
     if tensor.is_nested:
         parts = with_values(tensor, torch.arange(len(values), device=values.device)).unbind()
@@ -102,7 +102,7 @@ def dense(tensor: Tensor) -> Tensor:
 
 
 def values_in(like: Tensor, whole: Tensor) -> Tensor:
-    """The values that give this dense tensor in the structure of `like`. Of repeated entries one takes all."""
+    """The values that give this dense tensor in the structure of `like`. Of duplicates, one takes all."""
     if not is_structured(like):
         return whole
     places = _places(like)[1].to(whole.device)

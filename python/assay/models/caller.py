@@ -38,12 +38,10 @@ class _Holding(Calling):
             self._cells = {name: i for i, name in enumerate(function.__code__.co_freevars) if name in named}
             self._globals = [name for name in named if name not in self._cells]
         for name, value in named.items():
-            is_learned = isinstance(value, torch.Tensor) and value.requires_grad and value.is_leaf
-            setattr(
-                self,
-                f"its_{name}",
-                torch.nn.Parameter(value) if is_learned else value if _is_state(value) else None,
-            )
+            if isinstance(value, torch.Tensor) and value.requires_grad and value.is_leaf:
+                setattr(self, f"its_{name}", torch.nn.Parameter(value))
+            elif _is_state(value):
+                setattr(self, f"its_{name}", value)
 
     @contextmanager
     def lent(self) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Factorisations and eigenproblems. Many answers are right, so each is judged by the identities that it satisfies."""
+"""Factorisations and eigenproblems. Many answers are right, so each is judged by identities."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -121,6 +121,7 @@ def _packed_ldl(named: Named, a: Tensor, packed: Tensor, pivots: Tensor, info: T
     yield _relative("solving with L D Lt undoes A", a @ solution, a, _norm(a) * _norm(solution))
 
 
+BY_SWEEPS = {"eigh", "svd"}  # on an accelerator, these may use Jacobi's method
 VALIDITIES: dict[str, Callable[..., Identities]] = {
     function.__name__.lstrip("_"): function
     for function in (_eigh, _svd, _eig, _qr, _packed_qr, _lu, _packed_lu, _packed_ldl)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from assay._native import ENOUGH_DRAWS
+from assay._native import ENOUGH_DRAWS, MOST_DRAWS
 from assay.ir.op import Op
 from assay.ir.tensors import copy_of
 from assay.ir.trees import flatten, tensors_in
@@ -18,6 +18,8 @@ _MOST_CALLS = 128
 _MOST_CALLS_OF_ONE_SIZE = 512  # of an op that takes no batch
 _WINDOWS = 4  # of a large result: its start, its end, and where other threads take over
 _FEW_CATEGORIES = 8
+_MOST_WEIGHTS = 2**23  # in one batch of copies of a row
+_MOST_PICKS = 4096
 
 
 class Draws(NamedTuple):
@@ -31,7 +33,7 @@ class Draws(NamedTuple):
 def draws_like(op: Op, named: Named, drawn: torch.Tensor) -> Iterator[Draws]:
     """The call as it is, and if that gives too few draws, a version of it that gives enough."""
     law = LAWS[op.row.draws]
-    enough = ENOUGH_DRAWS // law.cost
+    enough = min(max(ENOUGH_DRAWS, drawn.numel()), MOST_DRAWS) // law.cost
     work = max(tensor.numel() for tensor in (drawn, *tensors_in(named)))
     can_grow = "size" in named or bool(_batchable(op, named))
     # Two calls at least, since a kernel may fail to move its generator on.
@@ -40,6 +42,18 @@ def draws_like(op: Op, named: Named, drawn: torch.Tensor) -> Iterator[Draws]:
     yield draws
     if can_grow and draws.values.numel() < enough / 4:
         yield _repeated(op, _enlarged(op, named, drawn, enough // 2), 2, enough // 2)
+
+
+def first_picks(op: Op, named: Named) -> tuple[torch.Tensor, torch.Tensor] | None:
+    """Among many categories: one row's chances, and the first pick from each of many copies of it."""
+    if "num_samples" not in named or named["self"].shape[-1] <= _FEW_CATEGORIES:
+        return None
+    row = named["self"].reshape(-1, named["self"].shape[-1])[0]
+    copies = row.repeat(min(max(1, _MOST_WEIGHTS // len(row)), _MOST_PICKS), 1)
+    outs = {name: named[name].new_empty(0) for name in op.outs}
+    picks = op.target(**named | outs | {"self": copies, "num_samples": min(named["num_samples"], 2)})
+    weights = row.cpu().double()
+    return weights / weights.sum(), picks[:, 0].cpu()
 
 
 def _outcome_of(op: Op, result: Any) -> torch.Tensor:

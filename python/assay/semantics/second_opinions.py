@@ -63,7 +63,7 @@ def second_opinion_for(op: Op, on_gpu: bool) -> Callable[..., Any] | None:
 
 
 def witness_for(op: Op, context: Context) -> Callable[..., Any]:
-    """For a call with only whole numbers in it, where the op in a lane would be the very kernel under test."""
+    """For a call with only whole numbers in it, where a lane would call the very kernel under test."""
     row = op.row
     if row.second_opinion == "numpy":
         formula, dtype = numpy_formulas.FOR_WHOLE_NUMBERS[row.plain_name], context.node.dtypes[0]

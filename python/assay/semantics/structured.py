@@ -95,7 +95,7 @@ class StructuredCall:
             ]
             for whole, result in zip(padded, self._call(alone, True), strict=True):
                 (only,) = result
-                whole[(item, *map(slice, only.shape))] = only
+                whole[item][tuple(map(slice, only.shape))] = only
         return padded
 
 

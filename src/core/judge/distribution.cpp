@@ -106,6 +106,17 @@ Tally pair_tally(const std::vector<CellRange>& cells, std::int64_t lag, const Li
   return alike;
 }
 
+// These shares of the false-alarm rate add up to it over any number of samples.
+double rate_of_sample(std::int64_t number) {
+  const auto nth = static_cast<double>(number);
+  return kFalseAlarmRate / (nth * (nth + 1));
+}
+
+// For one of `among` tallies that share a false-alarm rate, each with two sides.
+double score_among(const Tally& tally, std::size_t among, double rate) {
+  return kRmsGate * std::sqrt(tally.surprise() / std::log(2 * static_cast<double>(among) / rate));
+}
+
 }  // namespace
 
 Resolution resolution_of(numeric::DType dtype, double terms) {
@@ -128,11 +139,8 @@ Verdict distribution_verdict(numeric::Stretches places, std::span<const std::int
   }
   const std::vector<CellRange> cells = cells_of(places);
   const std::vector<Tally> quantiles = quantile_tallies(cells);
-  // These shares of the rate add up to it over any number of samples. Half goes to each of the two tests.
-  const auto nth = static_cast<double>(number);
-  const double rate = kFalseAlarmRate / (nth * (nth + 1)) / 2;
-  const auto score_of = [rate](const Tally& tally, std::size_t among) {
-    return kRmsGate * std::sqrt(tally.surprise() / std::log(2 * static_cast<double>(among) / rate));
+  const auto score_of = [number](const Tally& tally, std::size_t among) {
+    return score_among(tally, among, rate_of_sample(number) / 2);  // half for each of the two tests
   };
   const auto wrong = [](double score, const std::string& reason) {
     return Verdict{Outcome::kWrong, score, "distribution", reason};
@@ -161,6 +169,16 @@ Verdict distribution_verdict(numeric::Stretches places, std::span<const std::int
     }
   }
   return {.score = score};
+}
+
+Verdict reach_verdict(double reached, double due, double categories, double picks, std::int64_t number) {
+  // One category coming up makes the others less likely to, so Chernoff's bound holds for their count.
+  const double score =
+      score_among({due / categories, categories, reached, reached}, 1, rate_of_sample(number));
+  if (!(score > kRmsGate)) return {.score = score};
+  return {Outcome::kWrong, score, "distribution",
+          fmt::format("{} picks reached {} different categories, where about {:.0f} are due", picks, reached,
+                      due)};
 }
 
 }  // namespace assay::judge

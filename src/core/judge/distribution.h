@@ -13,6 +13,8 @@ namespace assay::judge {
 // twice at most, which keeps it below one in a million.
 inline constexpr double kFalseAlarmRate = 4e-7;
 inline constexpr std::int64_t kEnoughDraws = 1 << 16;
+// A larger call is tested on as many draws as it makes, so that what is plain in its result is plain here.
+inline constexpr std::int64_t kMostDraws = 1 << 19;
 
 // How far a sound draw may lie from an ideal one.
 struct Resolution {
@@ -31,5 +33,8 @@ Resolution resolution_of(numeric::DType dtype, double terms);
 // from 1.
 Verdict distribution_verdict(numeric::Stretches places, std::span<const std::int64_t> lags,
                              std::int64_t number);
+
+// For independent picks among categories, of which `reached` different ones came up. On average `due` would.
+Verdict reach_verdict(double reached, double due, double categories, double picks, std::int64_t number);
 
 }  // namespace assay::judge

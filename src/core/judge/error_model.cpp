@@ -20,7 +20,7 @@ constexpr double kRoundedUnits = 2;  // contraction, reassociation, division by 
 constexpr double kFunctionUnits = 8;
 constexpr double kArgumentUnits = 2;
 constexpr double kCancellingUnits = 8;
-constexpr double kTermsPerTruncatedUnit = 32;  // tensor cores truncate, so their error grows with n
+constexpr double kTermsPerTruncatedUnit = 8;  // tensor cores cut each term two bits below the sum's last
 constexpr double kTermsPerDriftUnit = 32;
 constexpr double kMaxDriftUnits = 8192;
 

@@ -16,6 +16,19 @@ numeric::Envelope residual_envelope(numeric::DType dtype, double order) {
   return envelope;
 }
 
+numeric::Envelope jacobi_envelope(numeric::DType dtype, double order) {
+  constexpr double kSweeps = 8;
+  numeric::Envelope envelope = residual_envelope(dtype, order);
+  envelope.absolute *= kSweeps;
+  return envelope;
+}
+
+Verdict by_jacobi_sweeps(Verdict verdict) {
+  verdict.outcome = Outcome::kImprecise;
+  verdict.reason = "explained by the repeated sweeps of Jacobi's method";
+  return verdict;
+}
+
 numeric::Envelope derivative_envelope(double terms, double values) {
   constexpr double kOfTerms = 0x1p-20;  // some float64 kernels hold float32 constants
   constexpr double kOfValues = 0x1p-52 / kDerivativeStep;

@@ -1,12 +1,16 @@
 // Envelopes for checks that compare the two sides of an identity, and not a result with its reference.
 #pragma once
 
-#include "core/numeric/kernels.h"
+#include "core/judge/trial.h"
 
 namespace assay::judge {
 
 // For an entry of a factorisation's residual, relative to the norm of a matrix of this order.
 numeric::Envelope residual_envelope(numeric::DType dtype, double order);
+// The same for Jacobi's method, a weaker algorithm: each of its sweeps rotates every column `order` times.
+numeric::Envelope jacobi_envelope(numeric::DType dtype, double order);
+// For a wrong result that fits that envelope.
+Verdict by_jacobi_sweeps(Verdict verdict);
 
 // A derivative is taken at a point moved by up to this share of each value, which leaves no ties and no
 // kinks.

@@ -94,8 +94,8 @@ class DerivativesCheck:
         is_done = (function, kind) in self._oracle.differentiated
         misfit = abs(math.log2(max(1, *(x.numel() for x in tensors)) / _BEST_ELEMENTS))
         if not is_done and (misfit < kept[kind].misfit if kind in kept else len(kept) < _KINDS_PER_OP):
-            copies = with_tensors((args, kwargs), lambda x: copy_of(x.detach()))
-            sample = Sample(function, op, *copies, varied)
+            args, kwargs = with_tensors((args, kwargs), lambda x: copy_of(x.detach()))
+            sample = Sample(function, op, args, kwargs, varied)
             kept[kind] = _Kept(label, sample, self._locator.here()[0], forward_mode, misfit)
 
     def finish(self) -> None:

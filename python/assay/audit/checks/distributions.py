@@ -24,9 +24,9 @@ from assay.ir.trees import substitute, tensors_in
 from assay.semantics.context import Named
 from assay.semantics.draws import is_drawing
 from assay.semantics.laws import LAWS, Sample
-from assay.semantics.samples import Draws, draws_like
+from assay.semantics.samples import Draws, draws_like, first_picks
 
-_SAMPLES_OF_A_KIND = 2  # at most
+_SAMPLES_OF_A_KIND = 3  # at most
 
 
 def check_distribution(oracle: Oracle, record: Record, claim: Claim, place: Place, backward: bool) -> None:
@@ -43,13 +43,26 @@ def check_distribution(oracle: Oracle, record: Record, claim: Claim, place: Plac
     oracle.sampled.add(kind)
     luck = np.random.default_rng([oracle.seed % 2**64, first])
     with _own_generator(op, named, drawn.device, int(luck.integers(2**63))) as forked:
-        for number, draws in enumerate(draws_like(op, forked, drawn), first):
-            verdict = _verdict_on(op, named, draws, luck, number)
+        for verdict in _verdicts(op, named, forked, drawn, luck, first):
             if verdict.outcome is Outcome.WRONG:
                 finding = record.find(Assessment(verdict), Side.EAGER, Stage.OP, place, ops=[op.label])
                 finding.backward, finding.output = backward, facts_of(drawn)
                 finding.inputs = [facts_of(tensor) for tensor in tensors_in(named)]
                 return
+
+
+def _verdicts(
+    op: Op, named: Named, forked: Named, drawn: torch.Tensor, luck: np.random.Generator, first: int
+) -> Iterator[Verdict]:
+    for number, draws in enumerate(draws_like(op, forked, drawn), first):
+        yield _verdict_on(op, named, draws, luck, number)
+    if found := first_picks(op, forked):
+        # Chances that are right on the whole may still leave out most of the unlikely categories.
+        chances, picks = found
+        due = float((1 - (1 - chances) ** len(picks)).sum())
+        yield _native.reach_verdict(
+            len(picks.unique()), due, len(chances), len(picks), first + _SAMPLES_OF_A_KIND - 1
+        )
 
 
 def _kind(op: Op, named: Named, drawn: torch.Tensor) -> Hashable:

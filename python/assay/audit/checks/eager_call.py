@@ -96,7 +96,7 @@ class EagerCall:
         return (narrow,) if is_rounded else None
 
     def _right_dtype(self, result: torch.Tensor) -> torch.dtype | None:
-        """A lane is fp64 whatever the real dtype, so a float of the wrong width takes PyTorch's meta kernel."""
+        """A lane is fp64 whatever the real dtype, so it takes PyTorch's meta kernel to tell."""
         floats = {x.dtype for x in self.inputs if is_inexact(x.dtype)}
         named = [x for x in flatten((self._args, self._kwargs)) if isinstance(x, torch.dtype)]
         if not is_inexact(result.dtype) or (named or [*floats] or [torch.get_default_dtype()]) == [

@@ -109,7 +109,7 @@ class Differences:
     def _at(
         self, steps: int
     ) -> Iterator[tuple[list[Tensor], Callable[[Tensor], Tensor], Callable[..., Tensor]]]:
-        """The tensors to call it with, how to read a result in fp64, and how to make one with a given lane."""
+        """The tensors to call it with, how to read a result in fp64, and how to give a tensor a lane."""
         point = self._point(steps)
         if self._is_direct:
             yield self._in_float64(point), Tensor.detach, self._viewed

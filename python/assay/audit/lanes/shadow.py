@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+from unittest import mock
 from weakref import WeakKeyDictionary
 
 import torch
@@ -152,6 +153,12 @@ class Shadow(Tracking):
         self._oracle.meets_unseen_kernels = True
         doubts = _NO_DOUBTS if gap.what in self._oracle.vouched else frozenset([Doubt(gap)])
         self._shades[tensor.untyped_storage()] = Shade(doubts=doubts)
+
+    def call_composed(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
+        if not self.tracer or op.row.kind is not Kind.ATTENTION:
+            return super().call_composed(op, args, kwargs)
+        with mock.patch.object(self.tracer, "within", op):
+            return super().call_composed(op, args, kwargs)
 
     def follow_custom(self, op: Op, args: Args, kwargs: Kwargs) -> tuple[Any, Gap | None]:
         value_of = cuts.before_overwriting(self, op, args, kwargs, self._copy_of_lane)

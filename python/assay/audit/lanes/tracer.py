@@ -32,10 +32,13 @@ class Tracer:
         self._locator = locator
         self._values: list[tuple[str, list[int], int, torch.Tensor]] = []
         self._views: list[str] = []
+        self.within: Op | None = None  # a fused op, which answers for the ops of its eager form
         self.places: list[tuple[Place, bool]] = []
 
     def _label(self, op: Op) -> str:
         node = self._locator.node
+        if self.within:
+            return self.within.label
         return node.origin or node.label if node else op.label
 
     def record_view(self, op: Op, view: torch.Tensor) -> None:
