@@ -67,6 +67,18 @@ def test_a_custom_op_in_pytorch_ops_is_judged_through_them():
         assert wrong_findings(assay.check(Program(rms_norm), batch())) == [("eager", "op", "aten.tanh")]
 
 
+@torch.library.custom_op("cuts::widened", mutates_args=())
+def widened(x: torch.Tensor) -> torch.Tensor:
+    return x.float().t().reshape(-1).exp()
+
+
+def test_casts_and_reshapes_that_copy_inside_a_custom_op_are_judged():
+    with spoiled("_to_copy", lambda y: y * 1.001, dtypes=[torch.float32]):
+        verdict = assay.check(widened, batch(torch.bfloat16), checks=["ops"])
+    assert wrong_findings(verdict) == [("eager", "op", "aten._to_copy")]
+    assert verdict.coverage["ops"] == (3, 3)
+
+
 def test_a_draw_outside_its_support_is_wrong():
     chances = torch.eye(32)[:16]
     with spoiled("multinomial", lambda y: y + 1, dtypes=[torch.int64]):

@@ -92,12 +92,22 @@ def of_the_other_families(x):
     ]
 
 
+def repeats_half_its_mask(dtype):
+    """A real fault of CUDA's 16-bit dropout, by plain PyTorch."""
+    ones = torch.ones(2**16, device="cuda", dtype=dtype)
+    first, second = (torch.dropout(ones, 0.5, True).view(-1, 8) for _ in range(2))
+    return torch.equal(first[:, 4:], second[:, :4])
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("shape", [(1, 5), (700, 100)])
 def test_stock_draws_pass(device, dtype, shape):
     verdict = check(of_every_float_family, chances(*shape).to(device, dtype))
-    assert verdict, verdict.explanation
+    if device == "cuda" and dtype.itemsize == 2 and repeats_half_its_mask(dtype) and shape[0] > 1:
+        assert wrong_findings(verdict) == [("eager", "op", "aten.native_dropout")], verdict.explanation
+    else:
+        assert verdict, verdict.explanation
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -188,6 +198,16 @@ FAULTS = {
     "gamma shape": ("_standard_gamma", lambda g, x, *a: g(x + 0.1, *a), torch._standard_gamma),
     "Dirichlet spread": ("_sample_dirichlet", lambda g, x, *a: g(x * 1.3, *a), torch._sample_dirichlet),
 }
+
+
+def test_categories_that_can_never_be_drawn_are_noticed():
+    def in_coarse_steps(genuine, x, *args, **kwargs):
+        sums = x.cumsum(-1).bfloat16().float()
+        return genuine(sums.diff(prepend=sums[..., :1] * 0), *args, **kwargs)
+
+    with replaced("multinomial", in_coarse_steps):
+        verdict = check(lambda x: torch.multinomial(x.softmax(1), 1), chances(4, 3000))
+    assert wrong_findings(verdict) == [("eager", "op", "aten.multinomial")], verdict.explanation
 
 
 @pytest.mark.parametrize("fault", FAULTS)

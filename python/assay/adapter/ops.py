@@ -14,6 +14,11 @@ from assay import _native
 from assay.ir.op import Op, Role
 
 
+def _is_composite(target: Any) -> bool:
+    name, key = target.name(), torch._C.DispatchKey.CompositeImplicitAutograd
+    return torch._C._dispatch_has_kernel(name) and torch._C._dispatch_has_kernel_for_dispatch_key(name, key)
+
+
 @cache
 def op_of(target: Callable[..., Any]) -> Op:
     name: str = getattr(target, "_opname", None) or getattr(target, "__name__", str(target))
@@ -44,6 +49,7 @@ def op_of(target: Callable[..., Any]) -> Op:
         is_pointwise=torch.Tag.pointwise in tags,
         is_random=torch.Tag.nondeterministic_seeded in tags or row.role is Role.DRAWS,
         is_view=is_view or row.role is Role.VIEW,
+        may_copy=is_view and _is_composite(target) and arguments[0].type == torch._C.TensorType.get(),
         shapes_by_value=torch.Tag.dynamic_output_shape in tags,
         defaults={argument.name: argument.default_value for argument in arguments},
         overwrites=[argument.name for argument in written],
@@ -66,11 +72,11 @@ def op_named(name: str) -> Op:
 def composite_kernel(op: Op) -> Callable[..., Any] | None:
     """For an op that is only a recipe of other ops, that recipe."""
     target: Any = op.target
-    if not op.is_dispatched or not torch._C._dispatch_has_kernel(target.name()):
+    if not op.is_dispatched or not _is_composite(target):
         return None
     keys = torch._C.DispatchKey
     has = partial(torch._C._dispatch_has_kernel_for_dispatch_key, target.name())
-    if not has(keys.CompositeImplicitAutograd) or has(keys.CPU) or has(keys.CUDA):
+    if has(keys.CPU) or has(keys.CUDA):
         return None
     return partial(target._op_dk, keys.CompositeImplicitAutograd)
 

@@ -9,7 +9,7 @@ import torch
 from torch.utils import _python_dispatch
 
 from assay.adapter import flex
-from assay.adapter.ops import has_plain_storage, op_of
+from assay.adapter.ops import composite_kernel, has_plain_storage, op_of
 from assay.adapter.triton_launch import FUNCTIONAL_NODE, launches_reported, run_functional_node
 from assay.ir.op import Op, Role
 from assay.ir.trees import tensors_in
@@ -49,6 +49,9 @@ class Watcher(_python_dispatch.TorchDispatchMode):
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # a tensor subclass goes first, and its own ops come here
         op = op_of(func)
+        if op.may_copy and has_plain_storage(args[0]) and (recipe := composite_kernel(op)):
+            with self:
+                return recipe(*args, **(kwargs or {}))
         return (self.call_composed if op.is_composed else self.call)(op, args, kwargs or {})
 
     def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:

@@ -23,6 +23,8 @@ class Op:
     is_pointwise: bool = False
     is_random: bool = False
     is_view: bool = False
+    # Such as `reshape` and `to`, which arrive whole wherever autograd is off, and are views only at times.
+    may_copy: bool = False
     shapes_by_value: bool = False  # the shape of its result depends on the values of its operands
     defaults: dict[str, Any] = field(default_factory=dict)  # of every argument, in order
     overwrites: Sequence[str] = ()  # arguments

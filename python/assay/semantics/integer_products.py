@@ -28,7 +28,7 @@ def _times_groups(
 ) -> torch.Tensor:
     """Each weight stands for itself times its group's scale, plus a shift. Both are groups by outputs."""
     groups = weights.double().unflatten(1, (len(scales), -1))
-    return x @ groups.mul_(scales.mT[..., None]).add_(shifts.mT[..., None]).flatten(1).mT
+    return torch.matmul(x, groups.mul_(scales.mT[..., None]).add_(shifts.mT[..., None]).flatten(1).mT)
 
 
 def _centred_product(named: Named, weights: torch.Tensor) -> torch.Tensor:
