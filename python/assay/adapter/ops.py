@@ -49,7 +49,7 @@ def op_of(target: Callable[..., Any]) -> Op:
         is_pointwise=torch.Tag.pointwise in tags,
         is_random=torch.Tag.nondeterministic_seeded in tags or row.role is Role.DRAWS,
         is_view=is_view or row.role is Role.VIEW,
-        may_copy=is_view and _is_composite(target) and arguments[0].type == torch._C.TensorType.get(),
+        may_copy=is_view and _is_composite(target),
         shapes_by_value=torch.Tag.dynamic_output_shape in tags,
         defaults={argument.name: argument.default_value for argument in arguments},
         overwrites=[argument.name for argument in written],

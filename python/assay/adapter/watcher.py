@@ -49,7 +49,7 @@ class Watcher(_python_dispatch.TorchDispatchMode):
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # a tensor subclass goes first, and its own ops come here
         op = op_of(func)
-        if op.may_copy and has_plain_storage(args[0]) and (recipe := composite_kernel(op)):
+        if op.may_copy and all(map(has_plain_storage, tensors_in(args))) and (recipe := composite_kernel(op)):
             with self:
                 return recipe(*args, **(kwargs or {}))
         return (self.call_composed if op.is_composed else self.call)(op, args, kwargs or {})
