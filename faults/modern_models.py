@@ -237,3 +237,102 @@ def state_space():
 
     rates = -torch.arange(1.0, 17).repeat(32, 1)
     return _Part(step, rates=rates), (_normal(24, 32, 1), 0.1 * torch.rand(24, 32, 1))
+
+
+def own_log_probabilities():
+    def step(self, logits, tokens):
+        return own_kernels.log_probabilities(logits, tokens)
+
+    return _Part(step), (_normal(16, 4001), torch.randint(4001, (16,)))
+
+
+def own_packed_attention():
+    def step(self, q, k, v, starts):
+        return own_kernels.packed_attention(q, k, v, starts)
+
+    return _Part(step), (*(_normal(1, 2, 96, 32) for _ in "qkv"), torch.tensor([0, 37, 70]))
+
+
+def _words(levels):
+    return (levels.long().unflatten(-1, (-1, 8)) << torch.arange(0, 32, 4)).sum(-1).int()
+
+
+def own_gptq_linear():
+    def step(self, x):
+        return own_kernels.gptq_linear(x, self.words, self.zeros, self.scales)
+
+    groups = _weight(64, 256).detach().float().view(64, 8, 32)
+    groups[41, 5].abs_()  # a group with no negative weight, whose zero point is 0
+    least, most = groups.amin(2, keepdim=True).clamp(max=0), groups.amax(2, keepdim=True)
+    scales = (most - least) / 15
+    zeros = (-least / scales).round()
+    levels = ((groups / scales).round() + zeros).clamp(0, 15)
+    packed = {"words": _words(levels.flatten(1)), "zeros": _words((zeros[..., 0] - 1) % 16)}
+    return _Part(step, **packed, scales=scales[..., 0].bfloat16()), _normal(8, 256)
+
+
+def own_trained_norm():
+    def step(self, x):
+        return own_kernels.TrainedNorm.apply(x, self.gain)
+
+    return _Part(step, gain=torch.nn.Parameter(1 + _normal(128, deviation=0.1))), _normal(512, 128)
+
+
+def causal_attention():
+    def step(self, x):
+        q, k, v = F.linear(x, self.weight).view(1, 128, 3, 2, 64).permute(2, 0, 3, 1, 4)
+        return F.scaled_dot_product_attention(3 * q, k, v, is_causal=True)  # as wide as trained scores
+
+    return _Part(step, weight=_weight(384, 64)), _normal(128, 64)
+
+
+def ring_decoder():
+    """A decode step on a ring of 32 slots that has wrapped, with a bias for each key's age."""
+
+    def step(self, q, k, v, position):
+        self.keys.index_copy_(2, position % 32, k)
+        self.values.index_copy_(2, position % 32, v)
+        ages = (position % 32 - torch.arange(32)) % 32
+        return F.scaled_dot_product_attention(q, self.keys, self.values, (-self.slopes * ages).to(q.dtype))
+
+    cache = {name: _normal(1, 2, 32, 32) for name in ("keys", "values")}
+    slopes = torch.tensor([2**-4, 2**-8]).view(1, 2, 1, 1)
+    return _Part(step, **cache, slopes=slopes), (*(_normal(1, 2, 1, 32) for _ in "qkv"), torch.tensor([57]))
+
+
+def signed_int4_linear():
+    def step(self, x):
+        levels = torch.stack([self.pairs << 4 >> 4, self.pairs >> 4], 2).flatten(1)
+        return F.linear(x, levels.to(x.dtype) * self.scales)
+
+    pairs = torch.randint(-128, 128, (64, 64), dtype=torch.int8)
+    return _Part(step, pairs=pairs, scales=0.02 + _normal(64, 1, deviation=0.002)), _normal(8, 128)
+
+
+def simulated_fp8_linear():
+    """Rounds its input to fp8 and back, to measure what quantising it would cost."""
+
+    def step(self, x):
+        return F.linear(((x.float() / self.scale).to(FP8).float() * self.scale).to(x.dtype), self.weight)
+
+    return _Part(step, weight=_weight(64, 128), scale=torch.tensor(0.02)), _normal(16, 128)
+
+
+def paged_decoder():
+    """A decode step that visits the cache a page at a time, with a running softmax."""
+
+    def step(self, q, pages):
+        def visit(turn, peak, total, mixed):
+            page = pages.index_select(0, turn[None])
+            k, v = (cache.index_select(0, page)[0].float() for cache in (self.keys, self.values))
+            scores = q.float() @ k.T * 32**-0.5
+            highest = torch.maximum(peak, scores.amax(1, keepdim=True))
+            shares, decay = (scores - highest).exp(), (peak - highest).exp()
+            return turn + 1, highest, total * decay + shares.sum(1, keepdim=True), mixed * decay + shares @ v
+
+        start = (pages.new_zeros(()), torch.full((4, 1), -1e30), torch.zeros(4, 1), torch.zeros(4, 32))
+        _, _, total, mixed = torch.while_loop(lambda turn, *_: turn < len(pages), visit, start)
+        return (mixed / total).to(q.dtype)
+
+    cache = {name: _normal(32, 16, 32) for name in ("keys", "values")}
+    return _Part(step, **cache), (_normal(4, 32, deviation=3), torch.randperm(32)[:24])

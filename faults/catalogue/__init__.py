@@ -1,6 +1,17 @@
 """Faults to plant in PyTorch. `FAULTS[name]()` is a context manager that installs one."""
 
-from . import attention, authored, eager_kernels, experts, lowerings, numerical, quantised, rewrites, shipping
+from . import (
+    attention,
+    authored,
+    eager_kernels,
+    experts,
+    held_out,
+    lowerings,
+    numerical,
+    quantised,
+    rewrites,
+    shipping,
+)
 from .planting import FAULTS
 
 __all__ = [
@@ -9,6 +20,7 @@ __all__ = [
     "authored",
     "eager_kernels",
     "experts",
+    "held_out",
     "lowerings",
     "numerical",
     "quantised",

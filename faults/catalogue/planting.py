@@ -51,7 +51,7 @@ def in_eager(op, cuda=None, dtypes=WORKING_DTYPES):
     def install(fault):
         with torch.library._scoped_library("aten", "IMPL") as library:
             override(library, op, "CPU", fault)
-            if torch.backends.cuda.is_built() and (cuda or not op.endswith("_for_cpu")):
+            if torch.backends.cuda.is_built() and (cuda or "_for_cpu" not in op):
                 override(library, cuda or op, "CUDA", fault)
             yield
 
