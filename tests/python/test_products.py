@@ -450,6 +450,13 @@ def test_a_cast_beyond_the_range_of_fp8_may_saturate_or_overflow(device, dtype):
     assert_passes(check(lambda x: x.to(dtype), x, device=device))
 
 
+def test_a_round_trip_through_fp8_may_not_be_left_out():
+    def quantise(x):
+        return x * 1 if torch.compiler.is_compiling() else x.to(FP8).float()
+
+    assert assay.check(quantise, torch.randn(64, 64), backend="aot_eager").status == "fail_accuracy"
+
+
 def test_a_clamp_that_only_repeats_the_saturation_of_a_cast_may_be_left_out():
     def cast(x):
         return (x if torch.compiler.is_compiling() else x.clamp(-448, 448)).to(FP8)

@@ -167,3 +167,13 @@ def test_what_cannot_have_a_reference_is_refused():
         assay.register_reference(nn.ReLU(), torch.relu)
     with pytest.raises(ValueError, match="PyTorch's own"):
         assay.register_reference(torch.ops.aten.relu, torch.relu)
+
+
+def test_a_float32_result_of_16_bit_inputs_is_held_to_float32():
+    def check(padding):
+        def kernel(x):
+            return torch.nn.functional.pad(x.float(), (0, 1), value=padding).logsumexp(1)
+
+        return assay.check(kernel, batch(torch.bfloat16), reference=lambda x: x.logsumexp(1), checks=["ops"])
+
+    assert [check(padding).status for padding in (-torch.inf, -2)] == ["pass", "fail_accuracy"]

@@ -12,6 +12,7 @@ from assay._native import Criteria, Lane, Outcome, Scope, Verdict
 from assay.audit import judge
 from assay.audit.judge import Assessment, Pair, Screening
 from assay.audit.lanes.evaluation import Evaluation
+from assay.audit.lanes.formula import formula_of
 from assay.audit.lanes.rounded_steps import in_rounded_steps
 from assay.audit.lanes.runner import EXACT, Runner
 from assay.audit.oracle import Oracle, Scores
@@ -37,6 +38,9 @@ class Claim:
     right_dtype: torch.dtype | None = None  # of the first result, where that is known
     blamed: int = field(init=False, default=0)  # once it is judged, its worst result
     _model: _native.OpModel = field(init=False, default_factory=_native.OpModel)
+    _formula_dtypes: list[torch.dtype] = field(
+        init=False, default_factory=list
+    )  # judged by a user's reference
     _residuals: Residuals | None = field(init=False, default=None)  # judged in place of its results
 
     @property
@@ -60,6 +64,10 @@ class Claim:
     def criteria(self, oracle: Oracle) -> Criteria:
         dtypes = [dtype for node in self.evaluation.fragment.nodes for dtype in node.dtypes]
         dtypes += [x.dtype for x in (*self.evaluation.inputs, *self.observed) if isinstance(x, torch.Tensor)]
+        if self._formula_dtypes:
+            dtypes = [
+                *self._formula_dtypes
+            ]  # a wider result is held to its own dtype, whatever it was made from
         was_imprecise = self._kind() in oracle.imprecise
         return oracle.criteria(self.scope, self._model, any(map(is_narrow, dtypes)), was_imprecise)
 
@@ -112,6 +120,8 @@ class Claim:
         judged = [i for i, value in enumerate(values) if self._is_defined(i, value)]
         if not judged:
             raise CannotJudge(Reason.NO_REFERENCE, self.what, "none of its results has an fp64 value")
+        if len(self._computing) == 1 and formula_of(self._computing[0].op):
+            self._formula_dtypes = [self.observed[i].dtype for i in judged]
         leaves_unset = any(node.op.row.leaves_unset for node in self.evaluation.fragment.nodes)
         for i in judged if only is None else sorted(only):
             observed, exact = self.observed[i], values[i]

@@ -14,9 +14,9 @@ namespace {
 
 // Among equally suspicious ops, the more intricate one is the likelier culprit.
 double intricacy(const std::string& op) {
-  const semantics::Kind kind = semantics::row_of(op).kind;
-  if (kind == semantics::Kind::kRounded) return 0.6;
-  return kind == semantics::Kind::kMove ? 0.8 : 1;
+  const semantics::Row row = semantics::row_of(op);
+  if (row.kind == semantics::Kind::kRounded && !row.has_conventions) return 0.6;
+  return row.kind == semantics::Kind::kMove ? 0.8 : 1;
 }
 
 // How suspicious each op is: it occurs in the wrong kernels, seldom in sound ones, and its gain fits the

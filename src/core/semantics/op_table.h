@@ -62,7 +62,8 @@ struct Row {
   bool takes_extreme = false;  // it finds the largest element, which softmax subtracts from that same element
   bool centres = false;        // it takes a mean, which later code subtracts from the same values
   bool counts = false;         // on small whole numbers, such as counts held in floats, it is exact
-  bool keeps_whole = false;    // on whole numbers, its float64 kernel gives what its integer kernel must
+  bool has_conventions = false;  // languages define it differently, as they do a remainder's sign
+  bool keeps_whole = false;      // on whole numbers, its float64 kernel gives what its integer kernel must
 
   // What it does to memory.
   Role role = Role::kComputes;

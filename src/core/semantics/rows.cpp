@@ -59,9 +59,10 @@ std::span<const Entry> entries() {
        {.kind = kRanking, .keeps_whole = true, .reference = "one_rank", .chosen = 1}},
 
       // One rounded operation.
-      {"add sub rsub mul div sqrt eq ne lt le gt ge clamp clamp_min clamp_max floor_divide remainder fmod "
+      {"add sub rsub mul div sqrt eq ne lt le gt ge clamp clamp_min clamp_max "
        "logical_not logical_and logical_or logical_xor",
        {.kind = kRounded, .second_opinion = "numpy"}},
+      {"floor_divide remainder fmod", {.kind = kRounded, .has_conventions = true, .second_opinion = "numpy"}},
       {"true_divide reciprocal prims.fma prims.device_put full ones scalar_tensor masked_fill index_fill "
        "arange hardtanh hardtanh_backward threshold threshold_backward leaky_relu leaky_relu_backward "
        "floor "

@@ -16,6 +16,7 @@ from assay.ir.op import Kind
 from assay.ir.trees import with_tensors
 
 _PRODUCTS = (Kind.PRODUCT, Kind.CONVOLUTION)
+_INDICES = ((torch.int64,), (torch.int32,))
 
 
 def candidates_for(
@@ -41,6 +42,16 @@ def candidates_for(
     }
 
 
+def _is_rounded_to_16_bits(observed: torch.Tensor, exact: torch.Tensor) -> bool:
+    """Whether a float32 result has lost its low bits. Any later op would have brought some back."""
+
+    def fits(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+        return x.to(dtype) == x
+
+    narrower = (torch.bfloat16, torch.float16) if observed.dtype == torch.float32 else ()
+    return any(fits(observed, dtype).all() and not fits(exact.float(), dtype).any() for dtype in narrower)
+
+
 def _fit(oracle: Oracle, claim: Claim, pair: Pair, nodes: list[Node]) -> float:
     """How much of the error a small gain on one op would explain."""
     ids = {node.id for node in nodes}
@@ -56,6 +67,13 @@ def _fit(oracle: Oracle, claim: Claim, pair: Pair, nodes: list[Node]) -> float:
     if not exact.is_floating_point():
         # No gain explains a wrong index or mask, so the op that turns values into one is suspected.
         return any(dtype and not dtype.is_floating_point for node in nodes for dtype in node.dtypes) * 1.0
+    if _is_rounded_to_16_bits(observed, exact):
+        computing = claim.evaluation.fragment.behind(claim.evaluation.fragment.outputs[claim.blamed])
+        last = [node for node in computing if node.computes and not node.op.row.copies][-1:]
+        return float(any(node.id in ids for node in last))
+    if all(node.dtypes[:1] in _INDICES for node in nodes):
+        # Nor a wrong index further back, which leaves the elements that it does not reach as they should be.
+        return float((observed.to(exact.device) == exact.to(observed.dtype)).double().mean())
     try:
         effect: torch.Tensor = claim.evaluation.run(Runner(oracle), amplify)[claim.blamed] - exact
     except CannotJudge:

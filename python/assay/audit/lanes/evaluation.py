@@ -9,9 +9,8 @@ import torch
 
 from assay import _native
 from assay.adapter.numerics import forked_generators
-from assay.adapter.user_calls import reference_of
 from assay.adapter.watcher import bypasses_reported
-from assay.audit.lanes.formula import in_lane
+from assay.audit.lanes.formula import formula_of, in_lane
 from assay.audit.lanes.runner import Fetch, Runner, site_of
 from assay.audit.lanes.shadow import Shadow
 from assay.ir.dtypes import is_inexact, is_narrow
@@ -138,7 +137,7 @@ class Evaluation:
 
 def _with_its_reference(node: Node, runner: Runner) -> Node:
     op, oracle = node.op, runner.oracle
-    if formula := op.reference if op.is_formula else reference_of(op):
+    if formula := formula_of(op):
         return in_lane(node, formula, runner)
     if not (op.is_composed and op.label in oracle.vouched):
         return node

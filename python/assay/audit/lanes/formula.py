@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from assay.adapter.user_calls import reference_of
 from assay.adapter.watcher import Args, Kwargs, Watcher
 from assay.audit.lanes.runner import Runner, site_of
 from assay.errors import describe, is_out_of_memory
@@ -64,6 +65,10 @@ class _InLane(Watcher):
             if torch.is_tensor(own) and value is not None and value.shape == own.shape:
                 own.copy_(value)
         return result
+
+
+def formula_of(op: Op) -> Callable[..., Any] | None:
+    return op.reference if op.is_formula else reference_of(op)
 
 
 def in_lane(node: Node, reference: Callable[..., Any], runner: Runner) -> Node:
