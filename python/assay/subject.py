@@ -47,3 +47,18 @@ class Subject:
     batch_size: int = 0
     notes: list[str] = field(default_factory=list)
     drive: Drive = call_once
+
+
+class Sample(NamedTuple):
+    """One of the many small programs of a case."""
+
+    subject: Subject
+    description: str
+
+
+class Unimplemented(Exception):
+    """The device lacks what the program needs. That is a gap in a backend, and no fault."""
+
+
+# From a seed and a number, which alone decide the sample. Raises `Unimplemented` or `CaseFailure`.
+Samples = Callable[[int, int], Sample]

@@ -12,4 +12,5 @@ NB_MODULE(_native, module) {
   assay::binding::bind_identities(module);
   assay::binding::bind_blame(module);
   assay::binding::bind_repro(module);
+  assay::binding::bind_variation(module);
 }

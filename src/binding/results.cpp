@@ -35,7 +35,7 @@ void bind_requests(nb::module_& module) {
   ASSAY_BIND_STRUCT(module, Settings, checks, seed, seeds, oracle, preloads, batch_size, weights, model_file,
                     torchbench_dir, size, quantize, channels_last, eval_mode, train_mode, loss, loss_scale,
                     iterations, optimizer, tf32, backend, inductor_options, compile_mode, dynamic,
-                    export_mode, freezing, cudagraphs, fullgraph, upstream_rule);
+                    export_mode, freezing, cudagraphs, fullgraph, effort, samples, upstream_rule);
   ASSAY_BIND_STRUCT(module, CaseRequest, key, settings, evidence_dir)
       .def_static("from_json", &from_json_text<CaseRequest>);
 }
@@ -53,7 +53,7 @@ void bind_findings(nb::module_& module) {
   nb::class_<Candidate>(module, "Candidate")
       .def(nb::init<std::string, std::string, std::string, std::string, double>());
   ASSAY_BIND_STRUCT(module, Finding, grade, side, stage, ops, kernel, source, score, gate, reason, backward,
-                    bad_calls, bad_runs, runs, seed, inputs, output, errors, evidence)
+                    bad_calls, bad_runs, runs, seed, sample, variation, inputs, output, errors, evidence)
       .def_rw("module", &Finding::module)
       .def_rw("graph_pass", &Finding::pass)
       .def_static("from_json", &from_json_text<Finding>);

@@ -14,5 +14,6 @@ void bind_blame(nanobind::module_& module);
 void bind_results(nanobind::module_& module);
 void bind_semantics(nanobind::module_& module);
 void bind_repro(nanobind::module_& module);
+void bind_variation(nanobind::module_& module);
 
 }  // namespace assay::binding

@@ -7,6 +7,7 @@ from assay._native import CaseRequest
 from assay.errors import BadRequest
 from assay.models import files, suite_subject
 from assay.models.caller import from_callable
+from assay.models.ops import names as op_names
 from assay.models.recipe import Inputs, Request, Suite
 from assay.subject import Subject
 
@@ -45,6 +46,8 @@ def is_known(suite: str, name: str, torchbench_dir: str = "") -> bool:
     """Whether `load` accepts the name. Builds nothing, and does not run a model file."""
     if suite == "file":
         return files.is_known(name)
+    if suite == "ops":
+        return not op_names.problem_with(name)
     if suite == "llm":
         return not llm_problem(name)
     return name.lower() in {known.lower() for known in _suite(suite).names(torchbench_dir)}

@@ -1,33 +1,57 @@
 """One case, from request to result."""
 
 import json
+import os
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
 
 from assay import models
-from assay._native import CaseRequest
+from assay._native import CaseRequest, CaseResult
 from assay.adapter.shortcuts import abandon_compiler_garbage
 from assay.audit.engine import audit
+from assay.audit.sampling import DeviceLost, audit_samples
 from assay.errors import CaseFailure, failing_as
+from assay.models.ops.samples import OpSamples
+from assay.subject import Unimplemented
 
 
 def run_case(message: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any]:
     """From the supervisor's JSON, and back."""
     on_phase("load")
     abandon_compiler_garbage()
-    request, start = CaseRequest.from_json(json.dumps(message)), time.perf_counter()
+    request = CaseRequest.from_json(json.dumps(message))
     try:
-        with failing_as("model_fail_to_load"):
-            subject = models.load(request)
+        if request.key.suite == "ops":
+            result = _audit_op(request, on_phase, message.get("lost_samples", ()))
+        else:
+            result = _audit_model(request, on_phase)
     except CaseFailure as failure:
         return {"key": message["key"], "status": failure.status, "error": str(failure)}
-    loading = time.perf_counter() - start
-    result = audit(subject, request, on_phase)
-    result.phase_seconds |= {"load": result.phase_seconds.get("load", 0) + loading}
+    except Unimplemented as absence:
+        return {"key": message["key"], "status": "skipped", "notes": [str(absence)]}
     if torch.device(request.key.device).type == "cuda":
         result.peak_device_bytes = torch.cuda.max_memory_allocated()
     answer: dict[str, Any] = json.loads(result.to_json())
     return answer
+
+
+def _audit_model(request: CaseRequest, on_phase: Callable[[str], None]) -> CaseResult:
+    start = time.perf_counter()
+    with failing_as("model_fail_to_load"):
+        subject = models.load(request)
+    loading = time.perf_counter() - start
+    result = audit(subject, request, on_phase)
+    result.phase_seconds |= {"load": result.phase_seconds.get("load", 0) + loading}
+    return result
+
+
+def _audit_op(request: CaseRequest, on_phase: Callable[[str], None], lost: Collection[int]) -> CaseResult:
+    try:
+        return audit_samples(OpSamples(request.key), request, on_phase, lost)
+    except DeviceLost:
+        traceback.print_exc()
+        os._exit(1)  # as after a crash, the supervisor starts a fresh process that leaves the sample out

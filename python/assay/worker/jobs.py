@@ -73,7 +73,8 @@ def _case(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any
     if job["device_index"] is not None:
         devices.select_device(job["device_index"])
     devices.sleep_while_waiting(job["request"]["key"]["device"])
-    return run_case(job["request"], on_phase) | {"peak_host_bytes": _peak_host_bytes()}
+    request = job["request"] | {"lost_samples": job["lost_samples"]}
+    return run_case(request, on_phase) | {"peak_host_bytes": _peak_host_bytes()}
 
 
 def _peak_host_bytes() -> int:

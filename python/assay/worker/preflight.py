@@ -12,6 +12,7 @@ from assay.adapter.binaries import builder_packages
 from assay.adapter.toolchain import compiler_name
 from assay.models import quantization
 from assay.models.files import split_builder
+from assay.models.ops.names import op_names, problem_with
 from assay.worker import devices, environment
 from assay.worker.sources import survey_files
 
@@ -50,6 +51,8 @@ def preflight(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str,
         "environment": environment.describe_software(),
         "compiler": compiler_name(),
     }
+    if any(model["suite"] == "ops" for model in job["models"].values()):
+        reply["op_names"] = op_names()
     if job["import_preloads"]:  # they may bring the device or the backend
         _check_devices(job["devices"], reply)
         backends = torch.compiler.list_backends(exclude_tags=())
@@ -74,6 +77,8 @@ def _unknown_model(model: dict[str, str]) -> dict[str, Any]:
     suite, name = model["suite"], model["name"]
     if suite == "llm":
         return {"message": models.llm_problem(name)}
+    if suite == "ops":
+        return {"message": problem_with(name)}
     if suite != "file":
         hint = " (without --torchbench DIR)" if suite == "torchbench" and not model["torchbench_dir"] else ""
         return _unknown(f"{suite} model{hint}", name, models.names(suite, model["torchbench_dir"]))

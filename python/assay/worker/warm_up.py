@@ -84,7 +84,7 @@ def _compile_ahead(folder: Path) -> list[subprocess.Popen[bytes]]:
 
 
 def _import_and_prepare(wanted: dict[str, Any], will_fork: bool) -> None:
-    from assay.adapter import binaries, toolchain, warm
+    from assay.adapter import binaries, opinfo, toolchain, warm
 
     toolchain.make_builds_atomic()
     binaries.check_cpp_on_each_hit()
@@ -101,6 +101,9 @@ def _import_and_prepare(wanted: dict[str, Any], will_fork: bool) -> None:
         for library in models.libraries(suite):
             with contextlib.suppress(Exception):  # a model that needs it says what is wrong
                 importlib.import_module(library)
+    # Importing OpInfo runs the set-up of PyTorch's tests, which must not reach another suite's cases.
+    if will_fork and wanted["suites"] == ["ops"]:
+        opinfo.entries()
     warm.warm_compiler(wanted["inductor_devices"])
     binaries.spare_hashing_triton()
     if compiles_for_cpu:

@@ -58,15 +58,16 @@ CLI::Validator at_least(double lowest) {
 
 void add_selection_flags(CLI::App& command, plan::Selection& selection) {
   command.add_option("MODEL", selection.models,
-                     "timm:NAME, torchbench:NAME, huggingface:NAME, llm:NAME or FILE.py[:BUILDER]");
+                     "timm:NAME, torchbench:NAME, huggingface:NAME, llm:NAME, op:NAME or FILE.py[:BUILDER]");
   FlagGroup group(command, "Cases");
   group.repeatable("--suite", "LIST", selection.suites,
-                   "timm, torchbench, huggingface or llm: all of its models");
+                   "timm, torchbench, huggingface, llm or ops: all of its models");
   group.repeatable("--list", "FILE", selection.list_files, "The models in this file, one a line");
   group.repeatable("-k,--filter", "REGEX", selection.include, "Only models whose names match");
   group.repeatable("-x,--exclude", "REGEX", selection.exclude, "No models whose names match");
-  group.repeatable("--dtype", "LIST", selection.dtypes,
-                   "float32, float16, bfloat16, amp_bf16, amp_fp16 or all");
+  group.repeatable(
+      "--dtype", "LIST", selection.dtypes,
+      "float32, float16, bfloat16, amp_bf16, amp_fp16 or all; for ops also int32, bool, complex64, ...");
   group.repeatable("--mode", "LIST", selection.modes, "inference (default), training or all");
   group.value("--failed-in", "RUN", selection.failed_in, "The cases that failed in that run");
   group.value("--suite-config", "DIR", selection.suite_config, "Upstream's lists, skips and tolerances");
@@ -104,10 +105,17 @@ void add_scenario_flags(CLI::App& command, RunFlags& flags) {
   compiler.toggle("--fullgraph", settings.fullgraph, "Make a graph break an error");
 
   FlagGroup audit(command, "The audit");
-  audit.repeatable("--checks", "LIST", flags.checks, "ops, kernels, rewrites, program (default all)");
+  audit.repeatable("--checks", "LIST", flags.checks,
+                   "ops, kernels, rewrites, program (default all; ops in the ops suite)");
   audit.value("--seeds", "N", settings.seeds, "How many seeds to try (default 1)")->check(at_least(1));
   audit.value("--seed", "N", settings.seed, "The first seed (default 0)")->check(at_least(0));
   audit.value("--oracle", "WHERE", settings.oracle, "auto, or cpu to keep the fp64 reference off the device");
+
+  FlagGroup ops(command, "The ops suite");
+  ops.value("--effort", "N", settings.effort, "Samples in each case (default 64)")->check(at_least(1));
+  ops.repeatable("--sample", "LIST", settings.samples, "Only the samples with these numbers")
+      ->delimiter(',')
+      ->check(at_least(0));
 }
 
 void add_running_flags(CLI::App& command, RunFlags& flags) {
@@ -215,6 +223,7 @@ void check_run_flags(RunFlags& flags) {
   check_device(options);
   check_settings(options.settings);
   options.settings.checks = plan::checked_checks(flags.checks);
+  options.selection.names_checks = !flags.checks.empty();
   options.engine.variables = checked_variables(flags.variables);
   options.engine.spawn = plan::checked_name("launcher", flags.launcher, {"fork", "spawn"}) == "spawn";
   options.shard = plan::parse_shard(flags.shard);

@@ -85,6 +85,8 @@ std::vector<std::string> scenario_values(ColumnRole role, const std::string& tex
   if (says_every(text)) return {kEvery};
   if (role == ColumnRole::kSuite && lowercase(text) == "file") return {"file"};
   if (role == ColumnRole::kSuite && !any_suite_named(text).empty()) return {any_suite_named(text)};
+  if (role == ColumnRole::kDtype && std::ranges::count(kOpDtypes, lowercase(text)) > 0)
+    return {lowercase(text)};
   Mentions mentions = mentions_in(text);
   if (role == ColumnRole::kSuite) return std::move(mentions.suites);
   return std::move(role == ColumnRole::kDtype ? mentions.dtypes : mentions.modes);

@@ -107,6 +107,7 @@ std::string mode_named(std::string_view word) { return name_in(&Mentions::modes,
 
 std::string any_suite_named(std::string_view word) {
   const std::string name = lowercase(word);
+  if (name == "op") return kOpsSuite;
   return std::ranges::count(kOwnSuites, name) > 0 ? name : suite_named(word);
 }
 

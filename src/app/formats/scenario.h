@@ -17,7 +17,11 @@ inline constexpr const char* kDefaultAmp = "amp";
 
 inline const std::vector<std::string> kSuites{"timm", "torchbench", "huggingface"};
 // The suites that upstream lacks. Their names are ordinary words, which mean nothing in prose or in a path.
-inline const std::vector<std::string> kOwnSuites{"llm"};
+inline const std::vector<std::string> kOwnSuites{"llm", kOpsSuite};
+// What `--dtype all` means in the ops suite.
+inline const std::vector<std::string> kOpDtypes{"float32",   "float16",    "bfloat16", "float64",
+                                                "complex64", "complex128", "int8",     "int16",
+                                                "int32",     "int64",      "uint8",    "bool"};
 // The devices that are recognised in other people's text, as alternatives for a regular expression.
 inline constexpr const char* kDeviceWords = "cpu|cuda|xpu|mps|hpu|npu|mtia|xla|mlu|musa";
 

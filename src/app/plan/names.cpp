@@ -25,15 +25,18 @@ std::string checked_list_item(const std::string& kind, std::string_view word,
                       std::ranges::count(valid, meant) > 0 ? std::vector{meant} : valid);
 }
 
+// `valid` holds the names that "all" leaves out.
 std::vector<std::string> checked_names(const std::string& kind, const std::vector<std::string>& lists,
-                                       const std::vector<std::string>& valid) {
+                                       const std::vector<std::string>& all,
+                                       std::vector<std::string> valid = {}) {
+  valid.insert(valid.begin(), all.begin(), all.end());
   std::vector<std::string> names;
   for (const auto& list : lists) {
     const auto words = split_on(list, ",; ");
     if (words.empty()) throw UserError(fmt::format("the list of {}s is empty", kind));
     for (const auto word : words) {
       if (lowercase(word) == "all") {
-        names.insert(names.end(), valid.begin(), valid.end());
+        names.insert(names.end(), all.begin(), all.end());
       } else {
         names.push_back(checked_list_item(kind, word, valid));
       }
@@ -70,6 +73,10 @@ std::string existing_python_file(const std::string& kind, const fs::path& file) 
 
 std::vector<std::string> checked_dtypes(const std::vector<std::string>& lists) {
   return checked_names("dtype", lists, {"float32", "float16", "bfloat16", "amp_bf16", "amp_fp16"});
+}
+
+std::vector<std::string> checked_op_dtypes(const std::vector<std::string>& lists) {
+  return checked_names("dtype", lists, kOpDtypes, {"amp_bf16", "amp_fp16"});
 }
 
 std::vector<std::string> checked_modes(const std::vector<std::string>& lists) {

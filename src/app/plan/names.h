@@ -10,6 +10,7 @@ namespace assay::plan {
 
 // Each takes comma-separated lists in any letter case, or "all", and gives each name once.
 std::vector<std::string> checked_dtypes(const std::vector<std::string>& lists);
+std::vector<std::string> checked_op_dtypes(const std::vector<std::string>& lists);
 std::vector<std::string> checked_modes(const std::vector<std::string>& lists);
 std::vector<std::string> checked_checks(const std::vector<std::string>& lists);
 

@@ -1,8 +1,10 @@
 #include "app/plan/selection.h"
 
 #include <fmt/core.h>
+#include <re2/re2.h>
 
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include "app/formats/model_list.h"
@@ -12,6 +14,7 @@
 #include "app/plan/names.h"
 #include "app/plan/suites.h"
 #include "app/store/store.h"
+#include "app/text/nearest.h"
 #include "app/text/strings.h"
 #include "core/explain/explain.h"
 #include "core/user_error.h"
@@ -37,10 +40,10 @@ void check_bare_name(const std::string& typed) {
 
 class Planner {
  public:
-  Planner(const Selection& selection, const Settings& settings)
+  Planner(const Selection& selection, const Settings& settings, const std::function<OpNames()>& op_names)
       : selection_(selection),
         settings_(settings),
-        dtypes_(checked_dtypes(selection.dtypes)),
+        ask_op_names_(op_names),
         modes_(checked_modes(selection.modes)),
         filter_(selection.include, selection.exclude),
         config_(selection.suite_config.empty() ? SuiteConfig() : SuiteConfig::read(selection.suite_config)) {
@@ -64,9 +67,7 @@ class Planner {
     }
     for (const auto& model : named_) add_scenarios(model);
     for (const auto& suite : suites_only_qualify_ ? Names() : suites_) {
-      for (const auto& name : config_.models(suite).value_or(built_in_models(suite))) {
-        add_scenarios({.suite = suite, .model = name});
-      }
+      for (const auto& name : models_in(suite)) add_scenarios({.suite = suite, .model = name});
     }
     return plan_;
   }
@@ -74,19 +75,53 @@ class Planner {
  private:
   [[nodiscard]] std::string only_suite() const { return suites_.size() == 1 ? suites_.front() : ""; }
 
+  [[nodiscard]] Names dtypes_in(const std::string& suite) const {
+    return suite == kOpsSuite ? checked_op_dtypes(selection_.dtypes) : checked_dtypes(selection_.dtypes);
+  }
+
+  const OpNames& op_names() {
+    if (!op_names_) op_names_ = ask_op_names_();
+    return *op_names_;
+  }
+
+  Names models_in(const std::string& suite) {
+    if (suite != kOpsSuite) return config_.models(suite).value_or(built_in_models(suite));
+    Names names;
+    for (const auto& [name, aten_ops] : op_names()) names.push_back(name);
+    return names;
+  }
+
+  // An ATen name, with or without its overload, means every entry for that op.
+  Names models_meant_by(const CaseKey& model, const std::string& place) {
+    static const RE2 kAten(R"(aten(?:\.|::)(\w+)(?:\.\w+)?)");
+    std::string aten;
+    if (model.suite != kOpsSuite || !RE2::FullMatch(model.model, kAten, &aten)) return {model.model};
+    Names meant;
+    Names known;
+    for (const auto& [name, aten_ops] : op_names()) {
+      if (is_among(aten, aten_ops)) meant.push_back(name);
+      known.insert(known.end(), aten_ops.begin(), aten_ops.end());
+    }
+    if (meant.empty()) throw UserError(place + text::unknown_name("ATen op in OpInfo", aten, known));
+    return meant;
+  }
+
   void name_model(const std::string& typed, const std::string& suite_of_list, const std::string& place) {
     CaseKey model = parse_model(typed);
     if (place.empty()) check_bare_name(typed);
     suites_only_qualify_ = suites_only_qualify_ || model.suite.empty();
     if (model.suite.empty()) model.suite = only_suite().empty() ? suite_of_list : only_suite();
     if (model.suite.empty() && selection_.failed_in.empty()) {
-      throw UserError(
-          fmt::format("{0}'{1}' names no suite: write timm:{1}, torchbench:{1}, huggingface:{1}, llm:{1} or "
-                      "FILE.py[:BUILDER], or give one --suite",
-                      place, typed));
+      throw UserError(fmt::format(
+          "{0}'{1}' names no suite: write timm:{1}, torchbench:{1}, huggingface:{1}, llm:{1}, op:{1} or "
+          "FILE.py[:BUILDER], or give one --suite",
+          place, typed));
     }
-    plan_.named_models.emplace(model_label(model), place);
-    named_.push_back(model);
+    for (const auto& name : models_meant_by(model, place)) {
+      model.model = name;
+      plan_.named_models.emplace(model_label(model), place);
+      named_.push_back(model);
+    }
   }
 
   // Once for each dtype and mode that `key` leaves open.
@@ -96,7 +131,8 @@ class Planner {
     };
     if (!selection_.device.empty()) key.device = selection_.device;
     if (key.device.empty()) key.device = "cpu";
-    for (const auto& dtype : choices(key.dtype, dtypes_, key.suite == "file" ? kDtypeAsBuilt : "float32")) {
+    const Names dtypes = key.dtype.empty() ? dtypes_in(key.suite) : Names();
+    for (const auto& dtype : choices(key.dtype, dtypes, key.suite == "file" ? kDtypeAsBuilt : "float32")) {
       for (const auto& mode : choices(key.mode, modes_, "inference")) {
         add({key.suite, key.model, dtype_on(dtype, key.device), mode, key.device});
       }
@@ -111,6 +147,7 @@ class Planner {
     }
     if (key.suite == "file") settings.model_file = absolute_model_file(key.model);
     if (key.suite == "llm") settings.model_file = absolute_model_folder(key.model);
+    if (key.suite == kOpsSuite && !selection_.names_checks) settings.checks = {"ops"};
     config_.apply(key, settings);
     if (const auto list = config_.skipped_by(key, settings); !list.empty()) {
       plan_.skipped[key] = fmt::format("The suite configuration lists it under {}.", list);
@@ -122,7 +159,14 @@ class Planner {
     const auto is_wanted = [](const std::string& value, const Names& wanted) {
       return value.empty() || wanted.empty() || is_among(value, wanted);
     };
-    for (const auto& result : Store::open(selection_.failed_in).load()) {
+    const auto results = Store::open(selection_.failed_in).load();
+    const bool has_ops =
+        std::ranges::any_of(results, [](const auto& each) { return each.key.suite == kOpsSuite; });
+    Names dtypes = dtypes_in(has_ops ? kOpsSuite : "");
+    if (has_ops &&
+        std::ranges::any_of(selection_.dtypes, [](const auto& list) { return lowercase(list) == "all"; }))
+      dtypes.clear();  // which is then the autocast dtypes too
+    for (const auto& result : results) {
       CaseKey key = result.key;
       for (auto* field : {&key.suite, &key.dtype, &key.mode, &key.device}) {
         if (*field == kUnknown) field->clear();
@@ -131,7 +175,7 @@ class Planner {
         return named.model == key.model &&
                (named.suite.empty() || key.suite.empty() || named.suite == key.suite);
       };
-      if (!is_failing(result.status) || !is_wanted(key.suite, suites_) || !is_wanted(key.dtype, dtypes_) ||
+      if (!is_failing(result.status) || !is_wanted(key.suite, suites_) || !is_wanted(key.dtype, dtypes) ||
           !is_wanted(key.mode, modes_) || !(named_.empty() || std::ranges::any_of(named_, is_this))) {
         continue;
       }
@@ -147,7 +191,8 @@ class Planner {
   const Selection& selection_;
   const Settings& settings_;
   Names suites_;
-  Names dtypes_;
+  const std::function<OpNames()>& ask_op_names_;
+  std::optional<OpNames> op_names_;
   Names modes_;
   NameFilter filter_;
   SuiteConfig config_;
@@ -159,11 +204,12 @@ class Planner {
 
 }  // namespace
 
-Plan make_plan(const Selection& selection, const Settings& settings) {
+Plan make_plan(const Selection& selection, const Settings& settings,
+               const std::function<OpNames()>& op_names) {
   if (selection.names_nothing()) {
     throw UserError("nothing selected: name a MODEL such as timm:resnet18 or my_model.py, or give --suite");
   }
-  Plan plan = Planner(selection, settings).make();
+  Plan plan = Planner(selection, settings, op_names).make();
   if (plan.cases.empty()) {
     throw UserError(selection.failed_in.empty()
                         ? "nothing selected: -k and -x leave no model"

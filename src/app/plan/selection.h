@@ -1,6 +1,7 @@
 // From what the user selected to the cases of a run.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -21,6 +22,7 @@ struct Selection {
   std::string device;     // empty: the CPU
   std::string failed_in;  // a run; the rest then only narrows its failures
   std::string suite_config;
+  bool names_checks = false;  // if not, the ops suite compiles nothing
 
   [[nodiscard]] bool names_nothing() const {
     return models.empty() && suites.empty() && list_files.empty() && failed_in.empty();
@@ -34,7 +36,13 @@ struct Plan {
   std::map<std::string, std::string> named_models;
 };
 
-// Throws UserError for bad input, and when nothing is selected.
-Plan make_plan(const Selection& selection, const Settings& settings);
+// Each name in the ops suite, with the ATen ops that it stands for, such as "add".
+using OpNames = std::map<std::string, std::vector<std::string>>;
+
+// Throws UserError for bad input, and when nothing is selected. `op_names` is slow, so it is called at most
+// once, and only for the whole ops suite or an ATen name.
+Plan make_plan(
+    const Selection& selection, const Settings& settings,
+    const std::function<OpNames()>& op_names = [] { return OpNames(); });
 
 }  // namespace assay::plan

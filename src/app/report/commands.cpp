@@ -33,6 +33,8 @@ class RunCommandLine {
       option("--checks", fmt::format("{}", fmt::join(settings.checks, ",")), "");
     option("--seed", settings.seed, usual.seed);
     option("--seeds", settings.seeds, usual.seeds);
+    option("--effort", settings.effort, usual.effort);
+    option("--sample", fmt::format("{}", fmt::join(settings.samples, ",")), "");
     option("--oracle", settings.oracle, usual.oracle);
     option("--optimizer", settings.optimizer, usual.optimizer);
     option("--iterations", settings.iterations, usual.iterations);
@@ -53,6 +55,12 @@ class RunCommandLine {
     for (const std::string& preload : settings.preloads) option("--preload", preload, "");
   }
 
+  // The ops suite has another default, so all of them must be asked for again.
+  void add_all_checks(const Settings& settings, const std::vector<std::string>& arguments) {
+    if (settings.checks == Settings().checks && !text::values_of(arguments, "--checks").empty())
+      option("--checks", std::string("all"), "");
+  }
+
   // These choose the stack rather than the case, so only the run's own arguments have them.
   void add_stack(const std::vector<std::string>& arguments) {
     for (const char* flag : {"--env", "--python"}) {
@@ -68,13 +76,21 @@ class RunCommandLine {
 
 }  // namespace
 
-std::string rerun_command(const Store& store, const CaseKey& key) {
+std::string rerun_command(const Store& store, const CaseKey& key, const Finding* finding) {
   RunCommandLine command;
   command.add(key.suite == kUnknown ? key.model : model_label(key));
   if (key.dtype != kUnknown) command.option("--dtype", key.dtype, kDtypeAsBuilt);
   command.option("--mode", key.mode, kUnknown);
   command.option("-d", key.device, kUnknown);
-  command.add_settings(store.settings(key));
+  Settings settings = store.settings(key);
+  if (finding != nullptr && finding->sample >= 0) {
+    settings.samples = {finding->sample};
+    settings.effort = Settings().effort;
+    settings.seed = finding->seed;
+    settings.seeds = 1;
+  }
+  command.add_settings(settings);
+  command.add_all_checks(settings, store.info().arguments);
   command.add_stack(store.info().arguments);
   return command.joined();
 }
@@ -84,6 +100,7 @@ std::string rerun_failures_command(const Store& store, const std::string& device
   command.option("--failed-in", store.folder().string(), "");
   command.option("-d", device, kUnknown);
   command.add_settings(store.info().settings);
+  command.add_all_checks(store.info().settings, store.info().arguments);
   command.add_stack(store.info().arguments);
   return command.joined();
 }

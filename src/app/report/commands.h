@@ -8,7 +8,8 @@
 namespace assay {
 
 // Both run with the settings that the run had.
-std::string rerun_command(const Store& store, const CaseKey& key);
+// With a finding of the ops suite, only its sample.
+std::string rerun_command(const Store& store, const CaseKey& key, const Finding* finding = nullptr);
 std::string rerun_failures_command(const Store& store, const std::string& device);
 std::string resume_command(const Store& store);
 std::string explain_command(const Store& store, const std::string& cause_or_model);

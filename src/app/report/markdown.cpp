@@ -107,7 +107,8 @@ class MarkdownWriter {
   }
 
   void write_commands(const Cause& cause) {
-    std::string commands = rerun_command(run_.store, run_.cases[cause.example].key) + "\n";
+    const CaseResult& example = run_.cases[cause.example];
+    std::string commands = rerun_command(run_.store, example.key, finding_of(example, cause)) + "\n";
     if (const std::string repro = repro_command(run_.store, cause); !repro.empty()) {
       commands += fmt::format(
           "# With the run's folder at hand, this writes a reproducer that needs no model:\n{}\n", repro);

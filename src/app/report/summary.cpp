@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <ostream>
+#include <set>
 
 #include "app/formats/statuses.h"
 #include "app/report/commands.h"
@@ -17,6 +19,7 @@ namespace {
 constexpr std::size_t kMostCausesSummarised = 12;
 constexpr std::size_t kMostModelsNamed = 3;
 constexpr std::size_t kMostCaseLines = 200;
+constexpr std::size_t kMostSkippedOpsNamed = 12;
 constexpr std::size_t kWidestModelColumn = 48;
 
 class SummaryWriter {
@@ -47,6 +50,7 @@ class SummaryWriter {
     const CaseResult& example = run_.cases[cause.example];
     if (const Finding* finding = finding_of(example, cause)) {
       plain_row("  where", place_label(*finding));
+      plain_row("  sample", sample_label(*finding));
       plain_row("  kernel", finding->kernel);
       plain_row("  score", score_label(finding->score));
       if (cause.grade == CauseGrade::kImprecise) plain_row("  why", finding->reason);
@@ -70,6 +74,7 @@ class SummaryWriter {
     row("result", fmt::format("{}{}{}", paint_(Tone::kBold, counted(std::ssize(run_.cases), "case")),
                               counts.empty() ? "" : ": ", fmt::join(counts, ", ")));
     plain_row("judged", coverage_label(total_coverage(run_.cases)));
+    write_skipped_ops();
     note_cases(is_false_alarm, "upstream's rule would fail {} for rounding alone");
     note_cases(
         [](const CaseResult& result) { return is_passing(result.status) && !result.unchecked.empty(); },
@@ -90,6 +95,17 @@ class SummaryWriter {
     plain_row("saved", run_.store.folder().string());
   }
 
+  // By dtype, as a backend's to-do list.
+  void write_skipped_ops() {
+    std::map<std::string, std::set<std::string>> skipped;
+    for (const CaseResult& result : run_.cases) {
+      if (result.key.suite == kOpsSuite && result.status == status::kSkipped)
+        skipped[result.key.dtype + " " + result.key.mode].insert(result.key.model);
+    }
+    for (const auto& [scenario, ops] : skipped)
+      plain_row("skipped", scenario + ": " + first_few({ops.begin(), ops.end()}, kMostSkippedOpsNamed));
+  }
+
   template <class Test>
   void note_cases(Test test, std::string_view sentence) {
     const auto count = std::ranges::count_if(run_.cases, test);
@@ -105,7 +121,8 @@ class SummaryWriter {
     out_ << '\n';
     plain_row("explain", explain_command(run_.store, worst.id));
     plain_row("repro", repro_command(run_.store, worst));
-    plain_row("re-run", rerun_command(run_.store, run_.cases[worst.example].key));
+    const CaseResult& example = run_.cases[worst.example];
+    plain_row("re-run", rerun_command(run_.store, example.key, finding_of(example, worst)));
     if (const auto failed = std::ranges::count_if(run_.cases, has_failed); failed > 1) {
       plain_row("or all", rerun_failures_command(run_.store, run_.cases[worst.example].key.device));
     }

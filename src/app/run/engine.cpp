@@ -11,6 +11,7 @@
 #include "app/platform/system.h"
 #include "app/run/cache.h"
 #include "app/run/interpreter.h"
+#include "app/run/lost_samples.h"
 #include "app/run/preflight.h"
 #include "app/run/running_case.h"
 #include "app/run/stored_code.h"
@@ -148,13 +149,25 @@ void Engine::run(const std::vector<CaseRequest>& cases, const std::filesystem::p
     for (Listener* listener : listeners) (listener->*event)(facts...);
   };
   std::string full_disk_log;
+  std::map<std::size_t, LostSamples> lost;
+  std::vector<std::pair<std::size_t, Attempt>> restarts;  // they keep their place in the scheduler
   const auto conclude = [&](std::size_t id, RunningCase& ended) {
-    const CaseResult result = ended.finish();
+    CaseResult result = ended.finish();
+    // Beside other cases, a lack of memory need not be the sample's doing.
+    const bool is_alone = ended.attempt().is_retry || cases.size() == 1 || job_count(parts_->options) == 1;
+    const auto sample =
+        is_alone || !ended.may_have_lacked_memory(result) ? ended.lost_sample() : std::nullopt;
+    if (sample && lost[id].add(*sample, result)) {
+      restarts.emplace_back(id, ended.attempt()).second.lost_samples = lost[id].numbers();
+      return;
+    }
     if (scheduler.release(id) && ended.may_have_lacked_memory(result)) {
+      lost.erase(id);
       scheduler.retry_alone(id);
       tell(&Listener::on_retry, result.key);
       return;
     }
+    result = lost[id].added_to(std::move(result));
     if (const auto mistake = ended.bad_request()) tell(&Listener::on_bad_request, result.key, *mistake);
     if (result.status == status::kNotRun) full_disk_log = (folder / result.log).string();
     timings.record(cases[id], result);
@@ -181,6 +194,8 @@ void Engine::run(const std::vector<CaseRequest>& cases, const std::filesystem::p
       if (ended) conclude(id, one);
       entry = ended ? running.erase(entry) : std::next(entry);
     }
+    for (auto& [id, attempt] : std::exchange(restarts, {}))
+      running.try_emplace(id, std::move(attempt), parts_->loop, *parts_->launcher, parts_->redactor);
     tell(&Listener::on_tick);
   }
   timings.save();

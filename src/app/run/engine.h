@@ -39,6 +39,7 @@ struct Stack {
   // For each model_label that cannot be built, a line that says so, with the nearest valid name.
   std::map<std::string, std::string> unknown_models;
   std::map<std::string, std::vector<std::int64_t>> device_bytes;  // by device type, then index
+  std::map<std::string, std::vector<std::string>> op_names;       // as plan::OpNames, if any case is an op
 };
 
 class Listener {

@@ -78,6 +78,7 @@ Stack stack_from(const Json& reply, const WorkerSetup& setup, const EngineOption
   for (const auto& unknown : reply.at("unknown")) throw UserError(unknown_message(unknown));
   Stack stack;
   reply.at("environment").get_to(stack.environment);
+  if (reply.contains("op_names")) reply.at("op_names").get_to(stack.op_names);
   reply.at("devices").get_to(stack.device_bytes);
   for (const auto& [label, unknown] : reply.at("unknown_models").items()) {
     stack.unknown_models[label] = unknown_message(unknown);

@@ -26,6 +26,7 @@ Json case_job(const Attempt& attempt) {
   request.evidence_dir = evidence.string();
   return {{"job", "case"},
           {"request", request},
+          {"lost_samples", attempt.lost_samples},
           {"environment", attempt.variables},
           {"cache_folder", attempt.cache_folder.string()},
           {"device_index", attempt.device_index ? Json(*attempt.device_index) : Json()},
@@ -56,7 +57,8 @@ RunningCase::RunningCase(Attempt attempt, platform::EventLoop& loop, Launcher& l
     : attempt_(std::move(attempt)),
       redactor_(redactor),
       earlier_memory_kills_(platform::out_of_memory_kills()),
-      log_(attempt_.run_folder / log_path_of(attempt_.request.key), redactor, attempt_.is_retry),
+      log_(attempt_.run_folder / log_path_of(attempt_.request.key), redactor,
+           attempt_.is_retry || !attempt_.lost_samples.empty()),
       worker_(loop, launcher, case_job(attempt_), [this](std::string_view text) { log_.add(text); }) {
   log_.add(
       fmt::format("[assay: {}{}]\n", case_label(attempt_.request.key), attempt_.is_retry ? ", alone" : ""));
@@ -102,6 +104,10 @@ std::optional<std::string> RunningCase::bad_request() const {
   return message ? std::optional(redactor_.redact(*message)) : std::nullopt;
 }
 
+std::optional<std::int64_t> RunningCase::lost_sample() const {
+  return died() || worker_.is_stuck_in_sample() ? worker_.sample() : std::nullopt;
+}
+
 // Assay itself ends a worker that has answered or run out of time.
 bool RunningCase::died() const {
   return worker_.result() == nullptr && !worker_.bad_request() && !worker_.failure() && !worker_.timed_out();
@@ -124,10 +130,14 @@ CaseResult RunningCase::outcome() const {
   }
   if (const auto& error = worker_.failure()) return {.status = status::kInfraError, .error = *error};
 
-  const auto when = worker_.phase().empty() ? "" : fmt::format(" in the {} phase", worker_.phase());
+  const auto when = worker_.phase().empty() ? ""
+                    : worker_.sample()      ? " in " + worker_.phase()
+                                            : fmt::format(" in the {} phase", worker_.phase());
   if (worker_.timed_out()) {
+    const double limit =
+        attempt_.timeout_seconds * (worker_.is_stuck_in_sample() ? kShareOfTimeForASample : 1);
     return {.status = status::kTimeout,
-            .error = fmt::format("Timeout: still running{} after {} s", when, attempt_.timeout_seconds)};
+            .error = fmt::format("Timeout: still running{} after {} s", when, limit)};
   }
   if (was_killed() && platform::out_of_memory_kills() > earlier_memory_kills_) {
     return {.status = status::kOutOfMemory, .error = "OutOfMemory: the system killed the worker" + when};

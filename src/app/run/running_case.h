@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "app/run/case_log.h"
 #include "app/run/worker.h"
@@ -20,6 +21,7 @@ struct Attempt {
   std::optional<int> device_index;  // for a device that no variable selects
   double timeout_seconds = 0;
   bool is_retry = false;
+  std::vector<std::int64_t> lost_samples;  // to leave out, since each ended an earlier attempt
 };
 
 class RunningCase {
@@ -36,6 +38,9 @@ class RunningCase {
   // The kernel gives no reason for a kill, so any may have been for memory.
   [[nodiscard]] bool may_have_lacked_memory(const CaseResult& result) const;
   [[nodiscard]] std::optional<std::string> bad_request() const;
+  // The sample in which the worker died or hung.
+  [[nodiscard]] std::optional<std::int64_t> lost_sample() const;
+  [[nodiscard]] const Attempt& attempt() const { return attempt_; }
   [[nodiscard]] const Sources& sources() const { return worker_.sources(); }
 
  private:

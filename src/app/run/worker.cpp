@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "app/run/lost_samples.h"
+
 namespace assay::run {
 namespace {
 
@@ -34,13 +36,21 @@ bool Worker::poll(double limit_seconds) {
     timed_out_ = true;
     if (!process_->is_guarded()) process_->mark_exited({});  // it was never forked
   }
+  if (!answered && !timed_out_ && !process_->exit() && sample_ &&
+      phase_clock_.seconds() > limit_seconds * kShareOfTimeForASample) {
+    timed_out_ = is_stuck_in_sample_ = true;
+  }
   if (answered || timed_out_) process_->kill();
   return process_->finished();
 }
 
 void Worker::hear(const std::string& name, const Json& event) {
   if (name == "ready") ready_ = true;
-  if (name == "phase") phase_ = event.value("phase", "");
+  if (name == "phase") {
+    phase_ = event.value("phase", "");
+    sample_ = sample_in(phase_);
+    phase_clock_ = {};
+  }
   if (name == "read") sources_.emplace(event.value("path", ""), source_digest(event.value("path", "")));
   if (name == "wrote") sources_.erase(event.value("path", ""));
   if (name == "result") result_ = std::make_unique<Json>(event.at("result"));

@@ -36,6 +36,8 @@ std::string short_op_name(const std::string& op);
 std::string culprit_label(const Finding& finding);
 // "blocks.4.0.bn1 (norm_act.py:115)"; empty when neither is known
 std::string place_label(const Finding& finding);
+// "17: add(float32[33] gapped, 2)"; empty outside the ops suite
+std::string sample_label(const Finding& finding);
 // "151", "3.7", "1.2e+06", or "beyond any rounding" at kMaxScore
 std::string score_label(double score);
 // "bfloat16[8, 16, 7, 7]"

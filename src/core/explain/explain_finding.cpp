@@ -163,6 +163,8 @@ std::vector<Fact> facts_of(const Finding& finding) {
   add("pass", {finding.pass});
   add("module", {finding.module});
   add("source", {finding.source});
+  if (finding.sample >= 0)
+    add("sample", {sample_label(finding), fmt::format("--sample {} runs it alone", finding.sample)});
   add("score", {score_fact(finding)});
   add("seen", frequency_fact(finding));
   add("inputs", inputs_fact(finding.inputs));

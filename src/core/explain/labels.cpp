@@ -67,6 +67,7 @@ const std::string& shown_dtype(const CaseResult& result) {
 }
 
 std::string model_label(const CaseKey& key) {
+  if (key.suite == kOpsSuite) return "op:" + key.model;
   return key.suite == "file" || key.suite.empty() ? key.model : key.suite + ":" + key.model;
 }
 
@@ -88,6 +89,10 @@ std::string culprit_label(const Finding& finding) {
 std::string place_label(const Finding& finding) {
   if (finding.module.empty() || finding.source.empty()) return finding.module + finding.source;
   return fmt::format("{} ({})", finding.module, finding.source);
+}
+
+std::string sample_label(const Finding& finding) {
+  return finding.sample < 0 ? "" : fmt::format("{}: {}", finding.sample, finding.variation);
 }
 
 std::string score_label(double score) {

@@ -10,12 +10,14 @@ namespace assay {
 
 // The dtype of a file model that is run as its builder made it.
 inline constexpr const char* kDtypeAsBuilt = "as_built";
+// The suite whose models are single ops, named op:NAME.
+inline constexpr const char* kOpsSuite = "ops";
 
 // One cell of the matrix.
 struct CaseKey {
-  std::string suite;   // timm, torchbench, huggingface, llm or file
+  std::string suite;   // timm, torchbench, huggingface, llm, ops or file
   std::string model;   // for a file model, the argument as typed
-  std::string dtype;   // float32, float16, bfloat16, amp_bf16, amp_fp16 or kDtypeAsBuilt
+  std::string dtype;   // float32, float16, bfloat16, amp_bf16, amp_fp16 or kDtypeAsBuilt; more for ops
   std::string mode;    // inference or training
   std::string device;  // cpu, cuda, xpu, ...
 
@@ -67,6 +69,10 @@ struct Settings {
   bool freezing = false;
   bool cudagraphs = false;
   bool fullgraph = false;
+
+  // The ops suite.
+  int effort = 64;                    // samples in each case
+  std::vector<std::int64_t> samples;  // only these, whatever the effort
 
   UpstreamRule upstream_rule;
 

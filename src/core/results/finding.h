@@ -62,6 +62,8 @@ struct Finding {
   int bad_runs = 1;   // of `runs` repeats on the same inputs; fewer means a race
   int runs = 1;
   std::int64_t seed = 0;
+  std::int64_t sample = -1;  // in the ops suite, the number of the first that showed it
+  std::string variation;     // that sample's call, in words
 
   // The worst call.
   std::vector<TensorFacts> inputs;

@@ -54,13 +54,14 @@ ASSAY_STRUCT_JSON(UpstreamRule, tolerance, cosine, larger_multiplier, equal_nan,
 ASSAY_STRUCT_JSON(Settings, checks, seed, seeds, oracle, preloads, batch_size, weights, model_file,
                   torchbench_dir, size, quantize, channels_last, eval_mode, train_mode, loss, loss_scale,
                   iterations, optimizer, tf32, backend, inductor_options, compile_mode, dynamic, export_mode,
-                  freezing, cudagraphs, fullgraph, upstream_rule)
+                  freezing, cudagraphs, fullgraph, effort, samples, upstream_rule)
 ASSAY_STRUCT_JSON(CaseRequest, key, settings, evidence_dir)
 ASSAY_STRUCT_JSON(TensorFacts, dtype, shape, strides, alignment)
 ASSAY_STRUCT_JSON(WrongElement, index, expected, observed)
 ASSAY_STRUCT_JSON(ErrorMap, wrong, total, worst, patterns, rows, columns, cells)
 ASSAY_STRUCT_JSON(Finding, grade, side, stage, ops, kernel, pass, module, source, score, cause, gate, reason,
-                  backward, bad_calls, bad_runs, runs, seed, inputs, output, errors, evidence)
+                  backward, bad_calls, bad_runs, runs, seed, sample, variation, inputs, output, errors,
+                  evidence)
 ASSAY_STRUCT_JSON(Coverage, judged, total)
 ASSAY_STRUCT_JSON(Unchecked, check, what, why, count, reason, cause)
 ASSAY_STRUCT_JSON(Call, check, ops, module, backward, inputs, outcome, score, position, count)

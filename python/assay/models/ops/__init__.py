@@ -1,0 +1,1 @@
+"""The ops suite: OpInfo's argument forms, varied by the native generator."""

@@ -1,0 +1,61 @@
+"""One call of an op, which can be made again and again on fresh copies of its arguments."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+
+from assay.adapter.watcher import Args, Kwargs, Watcher
+from assay.ir.copying import Mover
+from assay.ir.op import Op
+from assay.ir.trees import tensors_in, with_tensors
+from assay.models.losses import mean_of_all
+from assay.subject import Calling, Instance, Subject
+
+
+@dataclass
+class Call:
+    function: Callable[..., Any]
+    args: Args
+    kwargs: Kwargs
+
+    def _copies(self) -> Any:
+        return with_tensors((self.args, self.kwargs), Mover(always_copy=True))
+
+    def run(self) -> Any:
+        """With its backward pass, if it has one."""
+        args, kwargs = self._copies()
+        result = self.function(*args, **kwargs)
+        if roots := [tensor for tensor in tensors_in(result) if tensor.requires_grad]:
+            torch.autograd.backward(roots, [torch.ones_like(root) for root in roots])
+        return result
+
+    def largest_result(self) -> int:
+        """The elements in the largest tensor that it makes on the way."""
+        with _Measuring() as measuring:
+            self.run()
+        return measuring.largest
+
+    def on_cpu(self, floats: torch.dtype | None = None) -> "Call":
+        move = Mover("cpu", floats)
+        args, kwargs = with_tensors((self.args, self.kwargs), move)
+        return replace(self, args=args, kwargs=kwargs | ({"device": "cpu"} if "device" in kwargs else {}))
+
+    def subject(self) -> Subject:
+        function = self.function
+
+        def forward(*args: Any, **kwargs: Any) -> Any:  # Dynamo needs a frame, which a built-in lacks
+            return function(*args, **kwargs)
+
+        module = Calling(forward)
+        return Subject(lambda seed: Instance(module, *self._copies()), mean_of_all)
+
+
+class _Measuring(Watcher):
+    largest = 1
+
+    def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
+        result = op.target(*args, **kwargs)
+        self.largest = max([self.largest, *(tensor.numel() for tensor in tensors_in(result))])
+        return result

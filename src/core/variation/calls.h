@@ -1,0 +1,60 @@
+// Varies one call of an op. The result depends only on the arguments, so a sample's number names it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/variation/layouts.h"
+#include "core/variation/values.h"
+
+namespace assay::variation {
+
+// A tensor argument of a call that is known to be valid.
+struct Operand {
+  Extents shape;
+  // With one, any values from it will do, at any size. Without, the values have a structure and are kept.
+  std::optional<Domain> domain;
+  bool is_index = false;  // its values may address another operand, which must therefore not shrink
+};
+
+enum class Destination { kFresh, kInPlace, kOut };
+
+struct CallForm {
+  std::vector<Operand> operands;
+  std::vector<Destination> destinations{Destination::kFresh};
+  bool keeps_layouts = false;  // its other arguments describe the operands' memory
+};
+
+struct VariedOperand {
+  std::optional<Placement> placement;  // none: as it was given
+  std::optional<Filling> filling;      // none: the values that it was given
+  std::uint64_t seed = 0;              // of those values
+};
+
+struct VariedCall {
+  std::vector<VariedOperand> operands;
+  Destination destination = Destination::kFresh;
+  Arrangement out_arrangement = Arrangement::kContiguous;
+  std::int64_t extent = -1;  // the new size of the axes that were resized, if any were
+  // The same call is first made in these layouts, so that a plan cached for them meets the others.
+  std::vector<Placement> earlier;
+};
+
+// Only the op knows every rule for its arguments. Each attempt after one that it refuses varies less, and the
+// last is the form as it was given.
+inline constexpr int kAttempts = 6;
+
+struct SampleId {
+  std::uint64_t seed = 0;
+  std::uint64_t number = 0;
+  int attempt = 0;
+};
+
+// Consecutive samples visit every form before any comes again.
+std::int64_t form_of_sample(SampleId sample, std::int64_t forms);
+
+// With `longest_extent`, the same variation at a smaller size.
+VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_t> longest_extent = {});
+
+}  // namespace assay::variation

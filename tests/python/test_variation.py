@@ -1,0 +1,104 @@
+"""Properties of the native generator of sizes, layouts and values."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+
+from assay import _native
+from assay._native import Arrangement, CallForm, Destination, Domain, Filling, Operand, SampleId
+
+DESTINATIONS = list(Destination)
+
+
+def calls(*operands, count=400, attempt=0, seed=7):
+    form = CallForm(list(operands), DESTINATIONS, False)
+    return [_native.vary(form, SampleId(seed, number, attempt)) for number in range(count) if number % 8]
+
+
+def free(*shape):
+    return Operand(shape, Domain(), False)
+
+
+def shapes(call):
+    return [operand.placement.shape for operand in call.operands]
+
+
+def addresses(placement):
+    found = np.array(placement.offset)
+    for size, stride in zip(placement.shape, placement.strides, strict=True):
+        found = found[..., None] + np.arange(size) * stride
+    return found.ravel()
+
+
+def values(filling, count=200, seed=0, **limits):
+    domain = Domain()
+    for name, limit in limits.items():
+        setattr(domain, name, limit)
+    return np.frombuffer(_native.draw_values(domain, filling, count, seed))
+
+
+def test_every_tensor_lies_inside_its_storage_and_only_an_expanded_one_overlaps():
+    dice, seen = random.Random(0), set()
+    for seed in range(30):
+        shape = [dice.randint(0, 6) for _ in range(dice.randint(0, 5))]
+        for call in calls(free(*shape), count=24, seed=seed):
+            placement = call.operands[0].placement
+            used = addresses(placement)
+            seen.add(placement.arrangement)
+            assert all(used < placement.storage)
+            if used.size:
+                assert (np.unique(used).size < used.size) == (placement.arrangement is Arrangement.EXPANDED)
+            if used.size and call.destination is Destination.IN_PLACE:
+                assert placement.arrangement is not Arrangement.EXPANDED
+                assert used.min() >= 64 and placement.storage - used.max() > 64
+    assert seen == set(Arrangement)
+
+
+def test_sizes_reach_the_edges_and_operands_still_agree():
+    varied = calls(free(5), free(5), count=1000)
+    assert all(first == second for first, second in map(shapes, varied))
+    assert {call.extent for call in varied} >= {0, 1, 15, 16, 17, 33, 1025, 65537}
+
+
+def test_an_index_keeps_its_shape_and_values_and_its_target_only_grows():
+    varied = calls(free(20, 10), Operand([3], None, True))
+    assert all(shapes(call)[1] == [3] and call.operands[1].filling is None for call in varied)
+    assert all(rows >= 20 and columns >= 10 for (rows, columns), _ in map(shapes, varied))
+    assert any(call.extent > 20 for call in varied)
+
+
+def test_a_structured_operand_fixes_the_sizes_that_it_shares():
+    assert all(shapes(call) == [[5, 5]] * 2 for call in calls(Operand([5, 5], None, False), free(5, 5)))
+
+
+def test_the_last_attempt_is_the_form_as_given():
+    for call in calls(free(5, 5), attempt=_native.VARIATION_ATTEMPTS - 1, count=20):
+        operand = call.operands[0]
+        assert (operand.placement, operand.filling, call.destination) == (None, None, Destination.FRESH)
+
+
+def test_every_form_comes_before_any_repeats():
+    assert sorted(_native.form_of_sample(SampleId(3, n, 0), 11) for n in range(11, 22)) == list(range(11))
+
+
+@pytest.mark.parametrize("filling", Filling)
+def test_values_stay_in_their_domain(filling):
+    dice = random.Random(1)
+    for seed in range(50):
+        low = dice.randint(-20, 20)
+        high = low + dice.randint(2, 30)
+        real = values(filling, seed=seed, low=low, high=high)
+        assert all((low <= real) & (real <= high))
+        whole = values(
+            filling, seed=seed, is_whole=True, excludes_zero=True, lowest=-128, largest=127, smallest_normal=1
+        )
+        assert all((whole != 0) & (whole == np.floor(whole)) & (abs(whole) <= 127))
+
+
+def test_each_filling_is_what_it_says():
+    assert abs(values(Filling.TINY)).max() < 0.01 < 100 < abs(values(Filling.HUGE)).max() < math.inf
+    assert np.unique(values(Filling.TIED)).size <= 4
+    assert values(Filling.ONE_SIGN).min() > 0
+    assert 1 <= (~np.isfinite(values(Filling.NON_FINITE))).sum() <= 3
