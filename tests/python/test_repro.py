@@ -258,3 +258,38 @@ def test_a_fault_of_a_shipped_form_is_reproduced_in_that_form(assay, tmp_path, f
         (tmp_path / "fault.py").write_text("")
         fixed = script(tmp_path / "out")
         assert fixed.returncode == 0, fixed.stderr
+
+
+OWN_OP = """
+import os, torch, assay
+
+@torch.library.custom_op("mine::square", mutates_args=())
+def square(x: torch.Tensor) -> torch.Tensor:
+    return x * x * (1.1 if os.environ["FAULT"] == "forward" else 1)
+
+square.register_fake(torch.empty_like)
+square.register_autograd(
+    lambda ctx, gradient: gradient * ctx.saved_tensors[0] * (2.2 if os.environ["FAULT"] == "backward" else 2),
+    setup_context=lambda ctx, inputs, output: ctx.save_for_backward(*inputs),
+)
+assay.register_reference(square, lambda x: x * x)
+
+class Model(torch.nn.Module):
+    def forward(self, x, powers):
+        return square(x).ldexp(powers if os.environ["FAULT"] == "formula" else powers.abs())
+
+def build():
+    return Model(), (torch.randn(6, 8).bfloat16(), torch.randint(-4, 3, (6, 8)))
+"""
+
+
+@pytest.mark.parametrize(
+    ("fault", "op"), [("forward", "square"), ("backward", "square"), ("formula", "ldexp")]
+)
+def test_a_custom_op_or_a_wrong_gradient_formula_is_one_op(assay, tmp_path, fault, op):
+    """PyTorch's gradient of ldexp is zero for a negative whole exponent."""
+    (tmp_path / "model.py").write_text(OWN_OP)
+    env = {"FAULT": fault}
+    assay("run", "model.py", "--mode", "training", "--checks", "ops", "--out", "run", env=env, code=1)
+    said = assay("repro", "run", only_cause(assay, "run"), "--out", "out", env=env).stdout
+    assert f".{op}." in (tmp_path / "out" / "repro.py").read_text(), said

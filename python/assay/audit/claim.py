@@ -36,6 +36,9 @@ class Claim:
     scope: Scope
     second_opinion: bool = False
     right_dtype: torch.dtype | None = None  # of the first result, where that is known
+    # For evidence: the inputs whose gradients are what is at fault, and another claim to keep in its place.
+    differentiated: Sequence[int] = field(default=(), kw_only=True)
+    kept_as: "Claim | None" = field(default=None, kw_only=True)
     blamed: int = field(init=False, default=0)  # once it is judged, its worst result
     _model: _native.OpModel = field(init=False, default_factory=_native.OpModel)
     _formula_dtypes: list[torch.dtype] = field(

@@ -137,15 +137,18 @@ def shared_spans(tensors: Sequence[torch.Tensor]) -> list[tuple[torch.Tensor, di
 
 
 def save_claim(claim: Claim, folder: Path) -> None:
+    claim = claim.kept_as or claim
+    if any(node.op.reference for node in claim.evaluation.fragment.nodes):
+        return  # it is a function, which data cannot name
     strides, launch = (claim.strides, claim.launch) if isinstance(claim, KernelClaim) else ({}, ())
     files = folder / "fragment.json", folder / "inputs.safetensors"
-    _save_ops(claim.evaluation, strides, claim.second_opinion, *files)
+    _save_ops(claim, claim.evaluation, strides, *files)
     if len(launch) > 1:
-        _save_ops(_joined(launch), strides, False, folder / "launch.json", folder / "launch.safetensors")
+        _save_ops(claim, _joined(launch), strides, folder / "launch.json", folder / "launch.safetensors")
 
 
 def _save_ops(
-    evaluation: Evaluation, strides: Strides, second_opinion: bool, ops_file: Path, inputs_file: Path
+    claim: Claim, evaluation: Evaluation, strides: Strides, ops_file: Path, inputs_file: Path
 ) -> None:
     fragment, inputs = _concrete(evaluation)
     if sum(span_of(x).nbytes for x in inputs) > _MAX_INPUT_BYTES:
@@ -173,7 +176,8 @@ def _save_ops(
         ],
         "outputs": fragment.outputs,
         "output_strides": [strides.get(ref.id) for ref in fragment.outputs],
-        "second_opinion": second_opinion,
+        "second_opinion": claim.second_opinion,
+        "differentiated": list(claim.differentiated),
         "constants": [id for id in fragment.inputs if id in evaluation.fragment.constants],
     }
     save_file(spans, inputs_file)
@@ -204,5 +208,7 @@ def load_ops(ops_file: Path, inputs_file: Path) -> StoredOps:
     ]
     fragment = Fragment([entry["id"] for entry in description["inputs"]], nodes, description["outputs"])
     inputs = _load_inputs(description["inputs"], inputs_file)
+    for position in description.get("differentiated", []):
+        inputs[position].requires_grad_()
     strides, constants = (description.get(key, []) for key in ("output_strides", "constants"))
     return StoredOps(fragment, inputs, strides, description["second_opinion"], constants)

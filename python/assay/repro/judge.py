@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from assay import _native
-from assay._native import Grade, Scope, Side
+from assay._native import Grade, Outcome, Scope, Side
 from assay.adapter.ops import composite_kernel
 from assay.adapter.standalone import (
     BufferPoison,
@@ -26,6 +26,7 @@ from assay.audit.whole_results import WholeResults, as_values, worst_of, wrong_a
 from assay.ir.fragment import Fragment, Ref
 from assay.ir.tensors import same_bits
 from assay.repro.candidate import Candidate, Failure, Results
+from assay.repro.gradients import gradient_pairs
 from assay.repro.program import Program
 from assay.repro.request import Request
 from assay.subject import Subject
@@ -48,7 +49,9 @@ class Judge:
         learns = bool(program.build_model) or any(x.requires_grad for x in program.inputs)
         arguments = compile_arguments(self._settings, program.draws) if self.compiles else {}
         compiled = shipping_text(self._settings, arguments) if self.ships else ""
-        candidate = Candidate(program, learns and self._key.mode == "training", arguments, compiled)
+        candidate = Candidate(
+            program, learns and (self._key.mode == "training" or program.is_aten), arguments, compiled
+        )
         function = candidate.code["program"]
         eager = candidate.execute() if self.compiles else None  # raises if it is not a legal program
         if self.compiles:
@@ -56,6 +59,8 @@ class Judge:
             arguments = without_kernels(arguments) if interpreted else arguments
             function = candidate.code["shipped"] if self.ships else torch.compile(function, **arguments)
         find_failure = self._judge_ops if program.is_aten else self._judge_program
+        if program.is_aten and learns:
+            find_failure = self._judge_gradients
         sound: Results | None = None
         for _ in range(self._calls):
             with self._poison.applied():
@@ -103,6 +108,13 @@ class Judge:
         if not (assessment.is_wrong and assessment.verdict and assessment.pair):
             return None
         return Failure.of(candidate, claim.blamed, assessment.pair, assessment.verdict)
+
+    def _judge_gradients(self, candidate: Candidate, results: Results) -> Failure | None:
+        criteria = self._oracle.criteria(Scope.LIBRARY_OP, _native.OpModel(), narrow=False)
+        for position, pair in gradient_pairs(self._oracle, candidate.program, results):
+            if (verdict := pair.screen(self._oracle, criteria)).outcome is Outcome.WRONG:
+                return Failure.of(candidate, position, pair, verdict)
+        return None
 
     def _judge_program(self, candidate: Candidate, results: Results) -> Failure | None:
         # A candidate has its own backward and autocast.

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
 from assay.repro.program import Program
 from assay.repro.source import statements_of
 
@@ -11,6 +13,11 @@ _DIFFERENTIATING = [
     "seeds = [(torch.arange(y.numel()) % 13 - 3).view(y.shape).to(y) / 64 for y in roots]",
     "results += [*inputs, *torch.autograd.grad(roots, leaves, seeds, materialize_grads=True)]",
 ]
+
+
+def seed_for(y: torch.Tensor) -> torch.Tensor:
+    """As those lines make it."""
+    return (torch.arange(y.numel()) % 13 - 3).view(y.shape).to(y) / 64
 
 
 @dataclass

@@ -47,7 +47,11 @@ class Origins:
     def stored_ops(self) -> Iterator[Program]:
         """The ops behind the wrong result, then all that their kernel did, with the strides that it wrote."""
         for ops_file, inputs_file in self._request.stored_ops:
-            stored = load_ops(ops_file, inputs_file)
+            try:
+                stored = load_ops(ops_file, inputs_file)
+            except AttributeError:  # the model brings an op of its own
+                self._step.prepare()
+                stored = load_ops(ops_file, inputs_file)
             program = Program(
                 stored.fragment,
                 [],
@@ -56,7 +60,8 @@ class Origins:
                 second_opinion=stored.second_opinion,
                 weights=frozenset(stored.constants),
             ).tidied(stored.inputs)
-            yield program
+            # Rounding to 16 bits would hide a gradient that is slightly off.
+            yield program.in_float32() if any(x.requires_grad for x in program.inputs) else program
             if laid_out := with_output_strides(program, stored.output_strides):
                 yield laid_out
 

@@ -1,7 +1,7 @@
 """Gradients against the derivative. A lane differentiates by the same formula, and so cannot fault it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -12,6 +12,8 @@ from assay.adapter.autograd_graph import has_tangents
 from assay.adapter.ops import has_plain_storage, latest_autograd_node
 from assay.adapter.user_calls import UserCall
 from assay.adapter.watcher import Args, Kwargs, unwatched
+from assay.audit.checks.eager_call import EagerCall
+from assay.audit.claim import Claim
 from assay.audit.judge import Assessment
 from assay.audit.lanes.differences import Differences, Sample
 from assay.audit.lanes.tracking import Executor
@@ -23,7 +25,7 @@ from assay.ir.dtypes import is_inexact
 from assay.ir.fragment import Place
 from assay.ir.gap import CannotJudge, gap_from
 from assay.ir.op import Op, Role
-from assay.ir.tensors import copy_of, facts_of
+from assay.ir.tensors import copy_of
 from assay.ir.trees import tensors_in, with_tensors
 
 _KINDS_PER_OP = 4
@@ -37,6 +39,15 @@ class _Kept:
     place: Place
     forward_mode: bool
     misfit: float  # of its size
+
+
+def _claim_for(kept: _Kept) -> Claim | None:
+    """Only to keep as evidence."""
+    sample = kept.sample
+    assert sample.op
+    call = EagerCall(sample.op, sample.args, sample.kwargs)
+    claim = call.claim(sample.function(*sample.args, **sample.kwargs), Scope.LIBRARY_OP)
+    return claim and replace(claim, differentiated=sample.varied)
 
 
 class _Labels(Executor):
@@ -137,9 +148,10 @@ class DerivativesCheck:
             return
         self._record.obligations("ops", [assessment.gap])
         if assessment.is_wrong:
-            finding = self._record.find(assessment, Side.EAGER, Stage.OP, kept.place, ops=[kept.label])
+            finding = self._record.find(
+                assessment, Side.EAGER, Stage.OP, kept.place, ops=[kept.label], claim=_claim_for(kept)
+            )
             finding.backward = not kept.forward_mode
-            finding.inputs = [facts_of(x) for x in tensors_in((kept.sample.args, kept.sample.kwargs))[:8]]
             what = "tangent" if kept.forward_mode else "gradient"
             finding.reason = f"its formula for the {what} is not its derivative, even in float64"
 

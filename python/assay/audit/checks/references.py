@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -41,6 +41,7 @@ class _Call:
     inputs: list[Tensor]  # as they were before the call
     differentiated: list[int]
     twins: list[int]  # for each input, the first that is the same tensor
+    of_op: Claim | None = None  # the forward of a custom op
     outputs: list[int] = field(default_factory=list)  # positions among its flattened results
     cotangents: dict[int, Tensor] = field(default_factory=dict)  # by output
     gradients: dict[int, Tensor] = field(default_factory=dict)  # by input
@@ -117,8 +118,8 @@ class ReferencedCalls:
                     self._follow_backward(call, Subgraph(first, edges, tensors_in(result)), before_reading)
                 with _apart():
                     result = with_tensors(result, Tensor.detach)
-                    claim = op_call.claim(result, Scope.LIBRARY_OP) if op_call else None
-                    self._submit(claim or self._forward_claim(call, result, tensors), place, backward)
+                    call.of_op = op_call.claim(result, Scope.LIBRARY_OP) if op_call else None
+                    self._submit(call.of_op or self._forward_claim(call, result, tensors), place, backward)
             except Exception as error:
                 self._submit(gap_from(error, user.label), place, backward)
 
@@ -169,7 +170,9 @@ class ReferencedCalls:
             def run(function: Function, *tensors: Tensor) -> list[Tensor]:
                 return call.backward(function, given, *tensors)
 
-            self._submit(self._claim(call, run, [*call.inputs, *cotangents], observed), call.place, True)
+            claim = self._claim(call, run, [*call.inputs, *cotangents], observed)
+            claim.kept_as = call.of_op and replace(call.of_op, differentiated=call.differentiated)
+            self._submit(claim, call.place, True)
 
     def finish(self) -> None:
         while self._in_backward:
