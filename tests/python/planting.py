@@ -4,9 +4,14 @@ import itertools
 import operator
 from contextlib import contextmanager
 
+import pytest
 import torch
 from torch import nn
 from torch._inductor import config
+
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+CUDA = pytest.param("cuda", marks=needs_cuda)
+DEVICES = ["cpu", CUDA]
 
 
 class Program(nn.Module):

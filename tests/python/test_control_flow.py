@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 import torch
-from planting import wrong_findings
+from planting import DEVICES, wrong_findings
 from torch import nn
 from torch._higher_order_ops.map import map as map_rows
 from torch._higher_order_ops.scan import scan
@@ -13,8 +13,7 @@ from torch._inductor import lowering
 import assay
 
 aten = torch.ops.aten
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-pytestmark = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+pytestmark = pytest.mark.parametrize("device", DEVICES)
 
 
 def branching(layer, x):

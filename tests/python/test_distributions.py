@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 import torch
-from planting import wrong_findings
+from planting import DEVICES, wrong_findings
 from torch import nn
 
 import assay
@@ -13,10 +13,6 @@ from assay import _native
 from assay.ir.tensors import lend
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-DEVICES = [
-    "cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")),
-]
 aten = torch.ops.aten
 
 

@@ -2,14 +2,13 @@
 
 import pytest
 import torch
-from planting import wrong_findings
+from planting import DEVICES, wrong_findings
 from torch import linalg
 
 import assay
 from assay.testing import assert_sound
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 OPS = {
     "_linalg_eigh": linalg.eigh,
     "_linalg_svd": linalg.svd,

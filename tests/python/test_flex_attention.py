@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from planting import wrong_findings
+from planting import needs_cuda, wrong_findings
 from torch import nn
 from torch._inductor import lowering
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
@@ -11,7 +11,6 @@ import assay
 from assay.testing import assert_sound
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 # PyTorch has no backward for it on the CPU.
 SCENARIOS = [
     ("cpu", "inference"),

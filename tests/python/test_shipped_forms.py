@@ -5,7 +5,7 @@ from unittest import mock
 
 import pytest
 import torch
-from planting import in_a_pass, quadruple_halves, wrong_findings
+from planting import DEVICES, in_a_pass, needs_cuda, quadruple_halves, wrong_findings
 from torch import nn
 from torch._inductor import config, constant_folding, freezing, lowering
 from torch._inductor.codegen.cpp_wrapper_cpu import CppWrapperCpu
@@ -18,8 +18,7 @@ from assay.adapter.compiler import Compiler, Patches
 from assay.subject import Instance
 
 aten = torch.ops.aten
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
+on_each_device = pytest.mark.parametrize("device", DEVICES)
 needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 FROZEN, CPP = {"freezing": True}, {"cpp_wrapper": True}
 

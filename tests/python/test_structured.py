@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from planting import Program, batch, wrong_findings
+from planting import DEVICES, Program, batch, wrong_findings
 from torch import nn
 from torch.nn import functional
 
@@ -10,7 +10,6 @@ import assay
 from assay.testing import assert_sound
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 
 
 def repeated_entries(h):

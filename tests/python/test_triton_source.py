@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from planting import needs_cuda
 
 triton = pytest.importorskip("triton")
 
@@ -26,7 +27,6 @@ from assay.audit.oracle import Oracle  # noqa: E402
 
 CPU = Oracle(torch.device("cpu"))
 TENSOR_CORES = Oracle(torch.device("cuda"), on_cpu=True)
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 
 
 def by_formula(case, tensors, dtype):

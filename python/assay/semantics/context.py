@@ -27,7 +27,6 @@ class Context(NamedTuple):
     device: torch.device
     drawn: Sequence[torch.Tensor]  # the results that its row lists as such
     taken: Taken | None
-    tie_seed: int  # 0 in the exact lane
     with_autograd: Callable[[], AbstractContextManager[Any]]
     lane: Lane
     operand_dtypes: Sequence[torch.dtype]  # of its tensor arguments, in order

@@ -11,7 +11,7 @@ Ranking = tuple[torch.Tensor, torch.Tensor]  # values and indices
 
 
 def _shuffled(count: int, context: Context, like: torch.Tensor) -> torch.Tensor:
-    generator = torch.Generator().manual_seed(context.tie_seed)
+    generator = torch.Generator().manual_seed(context.lane.tie_seed)
     return torch.randperm(count, generator=generator).to(like.device)
 
 
@@ -34,7 +34,7 @@ def _ranked(
     """`rank` keeps the axis, and gives tied elements in their order of occurrence."""
     if x.dim() == 0 or x.numel() == 0:
         return rank(x)
-    if context.taken is None and context.tie_seed:
+    if context.taken is None and context.lane.tie_seed:
         # The kernel's choice is not known, so each lane makes another.
         order = _shuffled(x.shape[axis], context, x)
         indices = order[rank(x.index_select(axis, order))[1]]

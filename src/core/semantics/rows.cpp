@@ -11,8 +11,7 @@ std::span<const Entry> entries() {
   static const std::vector<Entry> kEntries{
       // Memory and bookkeeping.
       {"_unsafe_view unsafe_split unsafe_split_with_sizes unsafe_chunk record_stream profiler.* "
-       "_efficientzerotensor "
-       "inductor._reinterpret_tensor",
+       "_efficientzerotensor inductor._reinterpret_tensor",
        {.role = kView}},
       {"view", {.reference = "view"}},
       {"as_strided as_strided_copy", {.addresses_storage = true}},
@@ -30,14 +29,13 @@ std::span<const Entry> entries() {
 
       // Moves and selections.
       {"clone contiguous", {.kind = kMove, .copies = true, .second_opinion = "numpy"}},
-      {"cat stack constant_pad_nd index _unsafe_index index_select gather take masked_select "
-       "slice_backward select_backward roll repeat flip prims.rev tril triu im2col pixel_shuffle "
-       "pixel_unshuffle channel_shuffle reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
-       "replication_pad2d replication_pad3d lift_fresh_copy cummax cummin "
-       "max_pool2d_with_indices max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d "
-       "prims._low_memory_max_pool_with_offsets "
-       "_unsafe_masked_index prims.inductor_force_stride_order zeros nonzero searchsorted bucketize isnan "
-       "isinf signbit sgn",
+      {"cat stack constant_pad_nd index _unsafe_index index_select gather take masked_select slice_backward "
+       "select_backward roll repeat flip prims.rev tril triu im2col pixel_shuffle pixel_unshuffle "
+       "channel_shuffle reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
+       "replication_pad2d replication_pad3d lift_fresh_copy cummax cummin max_pool2d_with_indices "
+       "max_pool3d_with_indices adaptive_max_pool2d adaptive_max_pool3d "
+       "prims._low_memory_max_pool_with_offsets _unsafe_masked_index prims.inductor_force_stride_order "
+       "zeros nonzero searchsorted bucketize isnan isinf signbit sgn",
        {.kind = kMove, .keeps_whole = true}},
       {"embedding", {.kind = kMove, .keeps_whole = true, .differentiates = "embedding"}},
       {"slice_scatter select_scatter diagonal_scatter masked_scatter zero",
@@ -59,13 +57,12 @@ std::span<const Entry> entries() {
        {.kind = kRanking, .keeps_whole = true, .reference = "one_rank", .chosen = 1}},
 
       // One rounded operation.
-      {"add sub rsub mul div sqrt eq ne lt le gt ge clamp clamp_min clamp_max "
-       "logical_not logical_and logical_or logical_xor",
+      {"add sub rsub mul div sqrt eq ne lt le gt ge clamp clamp_min clamp_max logical_not logical_and "
+       "logical_or logical_xor",
        {.kind = kRounded, .second_opinion = "numpy"}},
       {"floor_divide remainder fmod", {.kind = kRounded, .has_conventions = true, .second_opinion = "numpy"}},
       {"true_divide reciprocal prims.fma prims.device_put full ones scalar_tensor masked_fill index_fill "
-       "arange hardtanh hardtanh_backward threshold threshold_backward leaky_relu leaky_relu_backward "
-       "floor "
+       "arange hardtanh hardtanh_backward threshold threshold_backward leaky_relu leaky_relu_backward floor "
        "ceil round trunc frac copysign native_dropout_backward",
        {.kind = kRounded, .keeps_whole = true}},
       {"prims.iota", {.kind = kRounded, .keeps_whole = true, .reference = "iota"}},
@@ -105,8 +102,8 @@ std::span<const Entry> entries() {
        {.scatters = true, .keeps_whole = true, .overwrites_first = true, .differentiates = "every_write"}},
       {"_index_put_impl _unsafe_index_put put",
        {.scatters = true, .keeps_whole = true, .differentiates = "every_write"}},
-      {"prims._unsafe_index_put _unsafe_masked_index_put_accumulate index_add "
-       "scatter_add scatter_reduce masked_scatter_backward",
+      {"prims._unsafe_index_put _unsafe_masked_index_put_accumulate index_add scatter_add scatter_reduce "
+       "masked_scatter_backward",
        {.scatters = true, .keeps_whole = true}},
       {"max_unpool2d max_unpool3d", {.differentiates = "every_unpooled"}},
       {"_ctc_loss", {.differentiates = "ctc_loss", .scratch = {1}}},
@@ -134,16 +131,15 @@ std::span<const Entry> entries() {
 
       // Resampling. The kernel is the definition, and decompositions round coordinates differently.
       {"upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d "
-       "_upsample_bilinear2d_aa "
-       "_upsample_bicubic2d_aa _upsample_lanczos2d_aa _upsample_nearest_exact1d _upsample_nearest_exact2d "
-       "_upsample_nearest_exact3d upsample_linear1d_backward upsample_bilinear2d_backward "
-       "upsample_bicubic2d_backward upsample_trilinear3d_backward _upsample_bilinear2d_aa_backward "
-       "_upsample_bicubic2d_aa_backward _upsample_lanczos2d_aa_backward upsample_nearest1d_backward "
-       "upsample_nearest2d_backward upsample_nearest3d_backward _upsample_nearest_exact1d_backward "
-       "_upsample_nearest_exact2d_backward _upsample_nearest_exact3d_backward grid_sampler grid_sampler_2d "
-       "grid_sampler_3d cudnn_grid_sampler grid_sampler_2d_backward grid_sampler_3d_backward "
-       "cudnn_grid_sampler_backward torchvision.roi_align torchvision._roi_align_backward "
-       "torchvision.deform_conv2d torchvision._deform_conv2d_backward",
+       "_upsample_bilinear2d_aa _upsample_bicubic2d_aa _upsample_lanczos2d_aa _upsample_nearest_exact1d "
+       "_upsample_nearest_exact2d _upsample_nearest_exact3d upsample_linear1d_backward "
+       "upsample_bilinear2d_backward upsample_bicubic2d_backward upsample_trilinear3d_backward "
+       "_upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa_backward _upsample_lanczos2d_aa_backward "
+       "upsample_nearest1d_backward upsample_nearest2d_backward upsample_nearest3d_backward "
+       "_upsample_nearest_exact1d_backward _upsample_nearest_exact2d_backward "
+       "_upsample_nearest_exact3d_backward grid_sampler grid_sampler_2d grid_sampler_3d cudnn_grid_sampler "
+       "grid_sampler_2d_backward grid_sampler_3d_backward cudnn_grid_sampler_backward torchvision.roi_align "
+       "torchvision._roi_align_backward torchvision.deform_conv2d torchvision._deform_conv2d_backward",
        {.kind = kResample, .terms = kLongestAxis, .second_opinion = "none"}},
       {"upsample_nearest1d upsample_nearest2d upsample_nearest3d",
        {.kind = kMove, .keeps_whole = true, .second_opinion = "none"}},
@@ -162,9 +158,8 @@ std::span<const Entry> entries() {
         .reference = "convolution_backward",
         .second_opinion = "convolution_backward"}},
       {"_convolution _convolution_mode convolution_overrideable cudnn_convolution "
-       "cudnn_convolution_transpose "
-       "cudnn_convolution_relu cudnn_convolution_add_relu miopen_convolution miopen_convolution_transpose "
-       "miopen_depthwise_convolution mkldnn_convolution",
+       "cudnn_convolution_transpose cudnn_convolution_relu cudnn_convolution_add_relu miopen_convolution "
+       "miopen_convolution_transpose miopen_depthwise_convolution mkldnn_convolution",
        {.kind = kConvolution, .terms = kTaps}},
       {"convolution_backward_overrideable", {.kind = kConvolution, .terms = kTapsOrPositions}},
 

@@ -119,7 +119,6 @@ class Runner:
             self.oracle.device,
             drawn,
             taken,
-            self.lane.tie_seed,
             with_autograd,
             self.lane,
             dtypes,
