@@ -6,7 +6,7 @@ from contextlib import nullcontext
 import pytest
 import quantised as q
 import torch
-from planting import DEVICES, wrong_findings
+from planting import wrong_findings
 from quantised import FP8, fp8, given_other_arguments, kernel
 from torch import nn
 
@@ -17,6 +17,8 @@ aten, BF16 = torch.ops.aten, torch.bfloat16
 needs_hopper = pytest.mark.skipif(
     not torch.cuda.is_available() or torch.cuda.get_device_capability()[0] != 9, reason="no Hopper GPU"
 )
+CUDA = pytest.param("cuda", marks=needs_hopper)
+DEVICES = ["cpu", CUDA]
 
 
 class Calling(nn.Module):
