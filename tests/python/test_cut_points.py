@@ -73,7 +73,7 @@ def widened(x: torch.Tensor) -> torch.Tensor:
 
 
 def test_casts_and_reshapes_that_copy_inside_a_custom_op_are_judged():
-    with spoiled("_to_copy", lambda y: y * 1.001, dtypes=[torch.float32]):
+    with spoiled("_to_copy", lambda y: y + y, dtypes=[torch.float32]):
         verdict = assay.check(widened, batch(torch.bfloat16), checks=["ops"])
     assert wrong_findings(verdict) == [("eager", "op", "aten._to_copy")]
     assert verdict.coverage["ops"] == (3, 3)
