@@ -54,6 +54,7 @@ class Sample(NamedTuple):
 
     subject: Subject
     description: str
+    refusals: int = 0  # variations that were tried before this one, and were outside the op's domain
 
 
 class Unimplemented(Exception):

@@ -29,7 +29,8 @@ void bind_variation(nanobind::module_& module) {
       .value("FRESH", Destination::kFresh)
       .value("IN_PLACE", Destination::kInPlace)
       .value("OUT", Destination::kOut);
-  ASSAY_BIND_STRUCT(module, Domain, low, high, excludes_zero, is_whole, lowest, largest, smallest_normal);
+  ASSAY_BIND_STRUCT(module, Domain, low, high, excludes_zero, is_whole, is_complex, lowest, largest,
+                    smallest_normal);
   nb::class_<Operand>(module, "Operand")
       .def(nb::init<Extents, std::optional<Domain>, bool>(), nb::arg("shape"), nb::arg("domain").none(),
            nb::arg("is_index"));

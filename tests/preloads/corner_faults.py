@@ -62,7 +62,7 @@ def crashes_when_misaligned(result, x):
     return result if x.is_contiguous() else result * 2
 
 
-@planted("sinh")
+@planted("atan")
 def raises_when_strided(result, x):
     if not x.is_contiguous():
         raise RuntimeError("no kernel for these strides")

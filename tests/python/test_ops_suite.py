@@ -26,7 +26,7 @@ OpSamples.__call__ = troubled
 def faulty(tmp_path_factory):
     """The command, what it printed, and its cases by name."""
     assay = Assay(tmp_path_factory.mktemp("ops"))
-    names = [f"op:{name}" for name in (*WRONG, "erf", "sinh", "cosh", "exp", "bitwise_not")]
+    names = [f"op:{name}" for name in (*WRONG, "erf", "atan", "cosh", "exp", "bitwise_not")]
     printed = assay("run", *names, *FAULTS, "-j1", "--out", "run", code=1).stdout
     return assay, printed, {case["model"]: case for case in assay.report("run")["cases"]}
 
@@ -47,11 +47,12 @@ def test_stray_writes_and_copied_views_are_told_apart(faulty):
 
 def test_a_sound_op_passes_with_every_sample_and_compiles_nothing(faulty):
     case = faulty[2]["exp"]
-    assert (case["status"], case["counters"]["samples"], list(case["coverage"])) == ("pass", 64, ["ops"])
+    assert (case["status"], case["counters"]["samples"]) == ("pass", 64)
+    assert case["coverage"]["ops"]["judged"] > 64 and "compile" not in case["phase_seconds"]
 
 
 def test_a_sample_that_crashes_or_raises_costs_only_itself(faulty):
-    crashed, raised = faulty[2]["erf"], faulty[2]["sinh"]
+    crashed, raised = faulty[2]["erf"], faulty[2]["atan"]
     assert crashed["status"] == "fail_accuracy" and "in sample" in crashed["error"]
     assert crashed["counters"]["samples"] + crashed["counters"]["samples_lost"] == 64
     assert raised["status"] == "eager_fail_to_run" and "no kernel for these strides" in raised["error"]
@@ -77,7 +78,7 @@ def test_the_printed_command_runs_a_findings_sample_alone(faulty):
 def test_aten_names_other_dtypes_training_and_expectations(assay):
     (assay.folder / "known.csv").write_text("name,dtype,accuracy\nop:bitwise_not,int32,fail_accuracy\n")
     names = ("op:aten::bitwise_not", "op:aten.linalg_cross.default")
-    scenarios = ("--dtype", "int32,bool,complex64", "--mode", "all", "--effort", 24)
+    scenarios = ("--dtype", "int32,bool,complex64", "--mode", "all", "--effort", 48)
     assay("run", *names, *scenarios, *FAULTS, "--expect", "known.csv", "-j1", "--out", "run")
     ran = {(c["model"], c["dtype"], c["mode"]): c["status"] for c in assay.report("run")["cases"]}
     assert {key: status for key, status in ran.items() if status != "skipped"} == {
@@ -103,5 +104,9 @@ def test_a_sample_that_hangs_or_loses_the_device_costs_only_itself(assay):
     trouble = ("--preload", "trouble.py", "--timeout", 8)
     assay("run", "op:exp", *trouble, "--effort", 4, "--out", "run", code=1)
     (case,) = assay.report("run")["cases"]
-    assert (case["status"], case["counters"]) == ("timeout", {"samples": 2, "samples_lost": 2})
+    assert (case["status"], case["counters"]["samples"], case["counters"]["samples_lost"]) == (
+        "timeout",
+        2,
+        2,
+    )
     assert [note.split("; ")[1] for note in case["notes"]] == [f"--sample {n} runs it alone." for n in (1, 2)]

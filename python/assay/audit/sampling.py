@@ -106,7 +106,10 @@ class _SamplesAudit:
         where = f"--sample {number}" + (f" --seed {seed}" if seed else "")
         try:
             with record.timing("load"):
-                subject, record.description = self._samples(seed, number)
+                subject, record.description, refusals = self._samples(seed, number)
+            record.count({"variations_refused": refusals} if refusals else {})
+            for note in subject.notes:
+                record.note(note)
             self._audit(replace(Step.of(subject, self._request), seed=seed, optimizer="", iterations=1))
             self._audited += 1
         except Unimplemented as absence:

@@ -35,6 +35,8 @@ std::vector<Resizing> resizings_of(const std::vector<Operand>& operands, bool by
     for (std::int64_t axis = 0; axis < std::ssize(operand.shape); ++axis) {
       const Resizing resizing{operand.shape[axis], by_place ? std::ssize(operand.shape) - axis : 0};
       const auto can_follow = [&](const Operand& other) {
+        // An index need not line up from the right with what it addresses.
+        if (other.is_index) return std::ranges::count(other.shape, resizing.from) == 0;
         return other.domain || resizing.apply(other.shape, 0) == other.shape;
       };
       if (resizing.from > 1 && std::ranges::all_of(operands, can_follow)) found.push_back(resizing);

@@ -28,10 +28,10 @@ Interval interval_for(const Domain& domain, Filling filling, Dice& dice) {
   const auto within = [&](double reach) {
     return Interval{std::max({-reach, domain.low, domain.lowest + 1}), std::min(reach, domain.high)};
   };
-  // From where cancellation or an exponential goes wrong, to where a square nearly leaves the dtype's range.
+  // From where cancellation or an exponential goes wrong, to where a long sum of squares nearly overflows.
   const auto exponent_towards = [&](double limit) {
     const int furthest = std::abs(std::ilogb(limit)) / 2;
-    return static_cast<int>(dice.pick(std::array{7, std::min(12, furthest), furthest - 3}));
+    return static_cast<int>(dice.pick(std::array{7, std::min(12, furthest), std::max(7, furthest - 12)}));
   };
   switch (filling) {
     case Filling::kTiny:
@@ -58,7 +58,7 @@ bool admits(const Domain& domain, Filling filling) {
     case Filling::kOneSign:
       return !domain.is_whole;
     case Filling::kNonFinite:
-      return is_unbounded && !domain.is_whole;
+      return is_unbounded && !domain.is_whole && !domain.is_complex;
     default:
       return true;
   }

@@ -13,6 +13,8 @@ from assay.ir.trees import tensors_in, with_tensors
 from assay.models.losses import mean_of_all
 from assay.subject import Calling, Instance, Subject
 
+_ELEMENTS_PER_TENSOR = 4096  # take as long to judge as one more tensor does
+
 
 @dataclass
 class Call:
@@ -32,10 +34,19 @@ class Call:
         return result
 
     def largest_result(self) -> int:
-        """The elements in the largest tensor that it makes on the way."""
+        """The elements in the largest result that it makes on the way."""
         with _Measuring() as measuring:
             self.run()
         return measuring.largest
+
+    def has_valid_shapes(self) -> bool:
+        """According to the meta kernels, which read no memory. False too for an op that has none."""
+        try:
+            args, kwargs = with_tensors((self.args, self.kwargs), lambda tensor: tensor.detach().to("meta"))
+            self.function(*args, **kwargs)
+        except Exception:
+            return False
+        return True
 
     def on_cpu(self, floats: torch.dtype | None = None) -> "Call":
         move = Mover("cpu", floats)
@@ -57,5 +68,7 @@ class _Measuring(Watcher):
 
     def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
         result = op.target(*args, **kwargs)
-        self.largest = max([self.largest, *(tensor.numel() for tensor in tensors_in(result))])
+        parts = tensors_in(result)
+        cost = (len(parts) - 1) * _ELEMENTS_PER_TENSOR
+        self.largest = max([self.largest, cost, *(tensor.numel() for tensor in parts)])
         return result

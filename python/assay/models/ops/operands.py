@@ -27,6 +27,7 @@ def describe(tensor: torch.Tensor, bounds: Bounds | None, *, is_elementwise: boo
 def _domain(dtype: torch.dtype, bounds: Bounds) -> Domain:
     domain = Domain()
     domain.excludes_zero, domain.is_whole = bounds.excludes_zero, not is_inexact(dtype)
+    domain.is_complex = dtype.is_complex
     if dtype == torch.bool:
         domain.lowest, domain.largest = 0, 1
         return domain

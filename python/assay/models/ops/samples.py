@@ -51,10 +51,18 @@ class OpSamples:
         own_seed = (seed * 2**32 + zlib.crc32(self._entry.name.encode())) % 2**64
         form = forms[_native.form_of_sample(SampleId(own_seed, number, 0), len(forms))]
         described, last = self._describe(form), _native.VARIATION_ATTEMPTS - 1
-        for attempt in range(last):
-            with contextlib.suppress(_Refused):
-                return self._try(form, described, SampleId(own_seed, number, attempt))
-        return self._try(form, described, SampleId(own_seed, number, last), is_valid=True)
+        absent = []
+        for attempt in range(last + 1):
+            try:
+                sample = self._try(form, described, SampleId(own_seed, number, attempt), attempt == last)
+            except _Refused:
+                continue
+            except Unimplemented as absence:
+                absent.append(str(absence))
+                continue
+            sample.subject.notes = [f"Some of its forms are not implemented: {why}" for why in absent]
+            return sample._replace(refusals=attempt)
+        raise Unimplemented(absent[-1])  # the last attempt is never refused
 
     def _forms_for(self, seed: int) -> list[Form]:
         if seed not in self._forms:
@@ -81,14 +89,16 @@ class OpSamples:
         ]
         return CallForm(described, destinations, self._keeps_layouts)
 
-    def _try(self, form: Form, described: CallForm, id: SampleId, *, is_valid: bool = False) -> Sample:
+    def _try(self, form: Form, described: CallForm, id: SampleId, is_valid: bool) -> Sample:
         varied = _native.vary(described, id)
+        call, labels = self._call(form, varied)
+        if varied.extent >= 0:
+            self._refuse_if_misshapen(form, call)
         if varied.extent > _TRIAL_EXTENTS[-1]:
             self._refuse_if_too_large(form, described, id, varied.extent)
         if varied.earlier:
             with contextlib.suppress(Exception):  # only what it leaves behind matters
                 self._call(form, varied, varied.earlier)[0].run()
-        call, labels = self._call(form, varied)
         try:
             if varied.destination is Destination.OUT:
                 call = _with_out(call, varied, labels)
@@ -97,7 +107,7 @@ class OpSamples:
             raise
         except Exception as error:
             if _is_unimplemented(error):
-                raise (Unimplemented(_first_line(error)) if is_valid else _Refused()) from error
+                raise Unimplemented(_first_line(error)) from error
             if not (is_valid or "INTERNAL ASSERT" in str(error) or self._runs_elsewhere(call)):
                 raise _Refused from error
             traceback.print_exc()
@@ -123,6 +133,13 @@ class OpSamples:
         text = call_in_words(self._entry.name, call, labels)
         text += ", in place" * (varied.destination is Destination.IN_PLACE)
         return text + ", after the same call in another layout" * bool(varied.earlier)
+
+    def _refuse_if_misshapen(self, form: Form, call: Call) -> None:
+        """Some kernels trust their caller to make the operands agree, and read out of bounds if not."""
+        if len(form.tensors) < 2 or self._entry.is_elementwise or call.has_valid_shapes():
+            return
+        if Call(self._entry.function, form.args, form.kwargs).has_valid_shapes():
+            raise _Refused
 
     def _refuse_if_too_large(self, form: Form, described: CallForm, id: SampleId, extent: int) -> None:
         """A result can grow with a power of its operands' size, as an outer product does."""
@@ -167,7 +184,8 @@ def _with_out(call: Call, varied: VariedCall, labels: dict[int, str]) -> Call:
 
 
 def _is_unimplemented(error: Exception) -> bool:
-    return isinstance(error, NotImplementedError) or "not implemented for" in str(error)
+    signs = ("not implemented for", "is only supported on")
+    return isinstance(error, NotImplementedError) or any(sign in str(error) for sign in signs)
 
 
 def _first_line(error: Exception) -> str:
