@@ -31,7 +31,7 @@ void bind_variation(nanobind::module_& module) {
       .value("OUT", Destination::kOut);
   ASSAY_BIND_STRUCT(module, Domain, low, high, excludes_zero, is_whole, is_complex, lowest, largest,
                     smallest_normal);
-  nb::class_<Operand>(module, "Operand")
+  nb::class_<Operand>(module, "CallOperand")
       .def(nb::init<Extents, std::optional<Domain>, bool>(), nb::arg("shape"), nb::arg("domain").none(),
            nb::arg("is_index"));
   nb::class_<CallForm>(module, "CallForm")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from assay import _native
-from assay._native import Arrangement, CallForm, Destination, Domain, Filling, Operand, SampleId
+from assay._native import Arrangement, CallForm, CallOperand, Destination, Domain, Filling, SampleId
 
 DESTINATIONS = list(Destination)
 
@@ -18,7 +18,7 @@ def calls(*operands, count=400, attempt=0, seed=7):
 
 
 def free(*shape):
-    return Operand(shape, Domain(), False)
+    return CallOperand(shape, Domain(), False)
 
 
 def shapes(call):
@@ -63,14 +63,14 @@ def test_sizes_reach_the_edges_and_operands_still_agree():
 
 
 def test_an_index_keeps_its_shape_and_values_and_its_target_only_grows():
-    varied = calls(free(20, 10), Operand([3], None, True))
+    varied = calls(free(20, 10), CallOperand([3], None, True))
     assert all(shapes(call)[1] == [3] and call.operands[1].filling is None for call in varied)
     assert all(rows >= 20 and columns >= 10 for (rows, columns), _ in map(shapes, varied))
     assert any(call.extent > 20 for call in varied)
 
 
 def test_a_structured_operand_fixes_the_sizes_that_it_shares():
-    assert all(shapes(call) == [[5, 5]] * 2 for call in calls(Operand([5, 5], None, False), free(5, 5)))
+    assert all(shapes(call) == [[5, 5]] * 2 for call in calls(CallOperand([5, 5], None, False), free(5, 5)))
 
 
 def test_the_last_attempt_is_the_form_as_given():

@@ -87,6 +87,7 @@ class Planner {
   Names models_in(const std::string& suite) {
     if (suite != kOpsSuite) return config_.models(suite).value_or(built_in_models(suite));
     Names names;
+    names.reserve(op_names().size());
     for (const auto& [name, aten_ops] : op_names()) names.push_back(name);
     return names;
   }

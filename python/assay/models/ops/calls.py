@@ -33,11 +33,12 @@ class Call:
             torch.autograd.backward(roots, [torch.ones_like(root) for root in roots])
         return result
 
-    def largest_result(self) -> int:
-        """The elements in the largest result that it makes on the way."""
-        with _Measuring() as measuring:
+    def result_sizes(self) -> dict[tuple[Op, int], int]:
+        """For each op on its way, the cost of its number of results and then of each result, in elements."""
+        measuring = _Measuring()
+        with measuring:
             self.run()
-        return measuring.largest
+        return measuring.sizes
 
     def has_valid_shapes(self) -> bool:
         """According to the meta kernels, which read no memory. False too for an op that has none."""
@@ -64,11 +65,13 @@ class Call:
 
 
 class _Measuring(Watcher):
-    largest = 1
+    def __init__(self) -> None:
+        super().__init__()
+        self.sizes: dict[tuple[Op, int], int] = {}
 
     def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
         result = op.target(*args, **kwargs)
         parts = tensors_in(result)
-        cost = (len(parts) - 1) * _ELEMENTS_PER_TENSOR
-        self.largest = max([self.largest, cost, *(tensor.numel() for tensor in parts)])
+        for i, size in enumerate([len(parts) * _ELEMENTS_PER_TENSOR, *(part.numel() for part in parts)]):
+            self.sizes[op, i] = max(size, self.sizes.get((op, i), 1))
         return result

@@ -5,7 +5,7 @@ import math
 import torch
 
 from assay import _native
-from assay._native import Domain, Operand, Placement, VariedOperand
+from assay._native import CallOperand, Domain, Placement, VariedOperand
 from assay.adapter.opinfo import Bounds
 from assay.adapter.ops import has_plain_storage
 from assay.ir.dtypes import is_inexact
@@ -15,13 +15,13 @@ from assay.ir.tensors import copy_into
 _FILLER = -85.3
 
 
-def describe(tensor: torch.Tensor, bounds: Bounds | None, *, is_elementwise: bool) -> Operand:
+def describe(tensor: torch.Tensor, bounds: Bounds | None, *, is_elementwise: bool) -> CallOperand:
     is_integer = not is_inexact(tensor.dtype) and tensor.dtype != torch.bool
     is_bounded = bounds is None or (bounds.low, bounds.high) != (None, None)
     is_index = is_integer and is_bounded and not is_elementwise
     is_packed = tensor.is_floating_point() and tensor.element_size() == 1
     domain = None if bounds is None or is_index or is_packed else _domain(tensor.dtype, bounds)
-    return Operand(tensor.shape, domain, is_index)
+    return CallOperand(tensor.shape, domain, is_index)
 
 
 def _domain(dtype: torch.dtype, bounds: Bounds) -> Domain:

@@ -145,13 +145,15 @@ class OpSamples:
         """A result can grow with a power of its operands' size, as an outer product does."""
         try:
             small, large = (
-                self._call(form, _native.vary(described, id, trial))[0].largest_result()
+                self._call(form, _native.vary(described, id, trial))[0].result_sizes()
                 for trial in _TRIAL_EXTENTS
             )
         except Exception as error:
             raise _Refused from error
-        if large * (extent / _TRIAL_EXTENTS[-1]) ** math.log2(max(large / small, 1)) > _MOST_RESULT_ELEMENTS:
-            raise _Refused
+        for key, size in large.items():
+            power = math.log2(max(size / small.get(key, size), 1))
+            if size * (extent / _TRIAL_EXTENTS[-1]) ** power > _MOST_RESULT_ELEMENTS:
+                raise _Refused
 
     def _runs_elsewhere(self, call: Call) -> bool:
         """If the CPU takes what a device refused, or float64 what a narrower dtype did, it is valid."""
