@@ -454,7 +454,10 @@ def test_a_round_trip_through_fp8_may_not_be_left_out():
     def quantise(x):
         return x * 1 if torch.compiler.is_compiling() else x.to(FP8).float()
 
-    assert assay.check(quantise, torch.randn(64, 64), backend="aot_eager").status == "fail_accuracy"
+    assert (
+        assay.check(quantise, torch.randn(64, 64), backend="aot_eager", checks=["rewrites"]).status
+        == "fail_accuracy"
+    )
 
 
 def test_a_clamp_that_only_repeats_the_saturation_of_a_cast_may_be_left_out():

@@ -63,3 +63,18 @@ def test_the_batch_norm_fault_is_one_cause_with_its_condition(run):
     report = run(*models, *fault, "--dtype", "float32,bfloat16", "--checks", "ops", code=1)
     (title,) = (cause["title"] for cause in report["causes"] if cause["grade"] == "wrong")
     assert "eager native_batch_norm is wrong in bfloat16 when H*W is not a multiple of" in title
+
+
+def test_adam_in_float16_passes_although_its_squares_underflow(assay, tmp_path):
+    (tmp_path / "m.py").write_text(
+        "import torch\n"
+        "def build():\n"
+        "    layer = torch.nn.Linear(8, 64)\n"
+        "    layer.weight.data *= 0.03\n"
+        "    layer.bias.data *= 0.03\n"
+        "    layer.register_forward_hook(lambda module, inputs, output: output * 1e-3)\n"
+        "    return layer, (torch.randn(4, 8),)\n"
+    )
+    assay("run", "m.py", "--dtype", "float16", "--mode", "training", "--optimizer", "adam", "--out", "run")
+    (case,) = assay.report("run")["cases"]
+    assert (case["status"], case["unchecked"]) == ("pass", [])

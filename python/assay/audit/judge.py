@@ -12,8 +12,10 @@ from assay.audit.lanes.runner import EXACT
 from assay.audit.oracle import Oracle, Row, Scores
 from assay.ir.dtypes import dtype_name, is_inexact
 from assay.ir.gap import Gap, Reason, gap_from
+from assay.ir.tensors import lend
 
 K = TypeVar("K", bound=Hashable)
+_USUAL_SCORE = 2  # no element that is rounded once scores more
 
 
 @dataclass
@@ -51,6 +53,14 @@ class Pair:
 
     def score(self, scores: Scores) -> None:
         scores.add(self.allowance, *self.tensors, self.spread)
+
+    def element_scores(self) -> torch.Tensor:
+        """On the host, with the two parts of a complex number apart."""
+        observed, exact = (tensor.cpu().contiguous() for tensor in self.tensors)
+        scores = torch.zeros((*exact.shape, 2) if exact.is_complex() else exact.shape, dtype=torch.float64)
+        spread = scores.clone() if self.spread is None else self.spread.cpu().contiguous()
+        self.allowance.score_elements(lend(observed), lend(exact), lend(spread), lend(scores))
+        return scores
 
     def screen(self, oracle: Oracle, criteria: Criteria) -> Verdict:
         """Judges it against the envelope that it has, with no further lanes."""
@@ -141,6 +151,11 @@ def confirm(oracle: Oracle, work: Work[K], screened: Mapping[K, Verdict]) -> dic
             assessments |= _try(oracle, work, dict(work.pairs(oracle, set(suspects))), screened)
         except Exception as error:
             assessments |= dict.fromkeys(suspects, Assessment(gap=gap_from(error, work.what)))
+    if loose := {
+        key for key, found in assessments.items() if found.gap == Gap(Reason.UNDETERMINED, work.what)
+    }:
+        pairs = work.pairs(oracle, loose)
+        assessments |= {key: Assessment(Verdict()) for key, pair in pairs if _is_mostly_exact(pair)}
     return assessments
 
 
@@ -185,6 +200,12 @@ def _try(
                 )
             )
     return assessments
+
+
+def _is_mostly_exact(pair: Pair) -> bool:
+    """Rounding could have given any value. A result that mostly has the right one is judged even so."""
+    scores = replace(pair, spread=None).element_scores()
+    return bool((scores <= _USUAL_SCORE).sum() > scores.numel() / 2)
 
 
 def _reshaped_by_rounding(oracle: Oracle, work: Work[K], misfits: dict[K, Pair]) -> set[K]:

@@ -29,10 +29,7 @@ def _map_errors(pair: Pair) -> _native.ErrorMap:
     observed, exact = (tensor.cpu().contiguous() for tensor in pair.tensors)
     if observed.is_complex():
         observed, exact = (torch.view_as_real(tensor.resolve_conj()) for tensor in (observed, exact))
-    scores = torch.zeros(exact.shape, dtype=torch.float64)
-    spread = scores.clone() if pair.spread is None else pair.spread.cpu().contiguous()
-    pair.allowance.score_elements(lend(observed), lend(exact), lend(spread), lend(scores))
-    return _native.map_errors(lend(scores), lend(in_float64(observed)), lend(exact.double()))
+    return _native.map_errors(lend(pair.element_scores()), lend(in_float64(observed)), lend(exact.double()))
 
 
 class Record:

@@ -107,7 +107,17 @@ class Judge:
         assessment = claim.judge(self._oracle)
         if not (assessment.is_wrong and assessment.verdict and assessment.pair):
             return None
-        return Failure.of(candidate, claim.blamed, assessment.pair, assessment.verdict)
+        failure = Failure.of(candidate, claim.blamed, assessment.pair, assessment.verdict)
+        if failure or scope is not Scope.LIBRARY_OP:
+            return failure
+        # The weaker arithmetics that it failed have left an envelope too wide for a script's test.
+        claim.scope = Scope.GENERATED_KERNEL
+        strict = claim.judge(self._oracle)
+        return (
+            strict.pair
+            and strict.verdict
+            and Failure.of(candidate, claim.blamed, strict.pair, strict.verdict)
+        )
 
     def _judge_gradients(self, candidate: Candidate, results: Results) -> Failure | None:
         criteria = self._oracle.criteria(Scope.LIBRARY_OP, _native.OpModel(), narrow=False)

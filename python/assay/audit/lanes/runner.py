@@ -125,8 +125,9 @@ class Runner:
         )
         with with_conjugation() if any(dtype.is_complex for dtype in floats) else nullcontext():
             result = self._call(args, kwargs, context, bool(floats) or not op.is_dispatched)
-        if node.is_cast and (cast_to := node.dtypes[0]) and is_fp8(cast_to) and self.lane.saturates:
-            result = saturated(result, cast_to).to(cast_to).double()  # quantising is part of the meaning
+        if node.is_cast and (cast_to := node.dtypes[0]) and is_fp8(cast_to):
+            # Quantising is part of what a program means.
+            result = (saturated(result, cast_to) if self.lane.saturates else result).to(cast_to).double()
         if not noisy:
             return result
         for value, dtype in overwritten:
