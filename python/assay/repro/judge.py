@@ -113,11 +113,9 @@ class Judge:
         # The weaker arithmetics that it failed have left an envelope too wide for a script's test.
         claim.scope = Scope.GENERATED_KERNEL
         strict = claim.judge(self._oracle)
-        return (
-            strict.pair
-            and strict.verdict
-            and Failure.of(candidate, claim.blamed, strict.pair, strict.verdict)
-        )
+        if not (strict.pair and strict.verdict):
+            return None
+        return Failure.of(candidate, claim.blamed, strict.pair, strict.verdict)
 
     def _judge_gradients(self, candidate: Candidate, results: Results) -> Failure | None:
         criteria = self._oracle.criteria(Scope.LIBRARY_OP, _native.OpModel(), narrow=False)

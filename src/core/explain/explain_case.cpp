@@ -57,8 +57,8 @@ std::string explain_upstream_disagreement(const CaseResult& result) {
   if (is_false_alarm(result)) return why_it_is_rounding(result);
   if (result.upstream_status == status::kFailAccuracy && result.status == status::kPass &&
       result.counters.contains("other_outcomes")) {
-    return "Upstream's rule fails this case, but compiled code drew other random numbers than eager, or chose\n"
-           "  another of several right answers. Assay judged it on the ones that it had.\n";
+    return "Upstream's rule fails this case, but compiled code drew other random numbers than eager, or\n"
+           "  chose another of several right answers. Assay judged it on the ones that it had.\n";
   }
   if (result.upstream_status == status::kFailAccuracy && result.status != status::kFailAccuracy) {
     return "Upstream's rule fails this case, and Assay did not judge enough of it to say why.\n";

@@ -45,9 +45,9 @@ TEST(Explain, DoesNotVouchForCompiledCodeThatWasNotJudged) {
   CaseResult result = samples::passing("a");
   result.upstream_status = status::kFailAccuracy;
   result.coverage = {{"ops", {9, 9}}};
-  EXPECT_THAT(explain(result), HasSubstr("No compiled result was judged"));
-  result.coverage["kernels"] = {4, 4};
-  EXPECT_THAT(explain(result), Not(HasSubstr("No compiled result was judged")));
+  EXPECT_THAT(explain(result), HasSubstr("did not judge enough of it"));
+  result.coverage["kernels"] = result.coverage["rewrites"] = {4, 4};
+  EXPECT_THAT(explain(result), Not(HasSubstr("did not judge enough of it")));
 }
 
 TEST(Explain, NamesLayouts) {
