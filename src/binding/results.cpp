@@ -35,7 +35,7 @@ void bind_requests(nb::module_& module) {
   ASSAY_BIND_STRUCT(module, Settings, checks, seed, seeds, oracle, preloads, batch_size, weights, model_file,
                     torchbench_dir, size, quantize, channels_last, eval_mode, train_mode, loss, loss_scale,
                     iterations, optimizer, tf32, backend, inductor_options, compile_mode, dynamic,
-                    export_mode, freezing, cudagraphs, fullgraph, effort, samples, upstream_rule);
+                    export_mode, freezing, cudagraphs, fullgraph, effort, samples, large, upstream_rule);
   ASSAY_BIND_STRUCT(module, CaseRequest, key, settings, evidence_dir)
       .def_static("from_json", &from_json_text<CaseRequest>);
 }

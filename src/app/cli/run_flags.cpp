@@ -116,6 +116,7 @@ void add_scenario_flags(CLI::App& command, RunFlags& flags) {
   ops.repeatable("--sample", "LIST", settings.samples, "Only the samples with these numbers")
       ->delimiter(',')
       ->check(at_least(0));
+  ops.toggle("--large", settings.large, "Also samples with more than 2^31 and 2^32 elements");
 }
 
 void add_running_flags(CLI::App& command, RunFlags& flags) {

@@ -48,7 +48,8 @@ class RunCommandLine {
                                        {"--tf32", settings.tf32},
                                        {"--freezing", settings.freezing},
                                        {"--cudagraphs", settings.cudagraphs},
-                                       {"--fullgraph", settings.fullgraph}}) {
+                                       {"--fullgraph", settings.fullgraph},
+                                       {"--large", settings.large}}) {
       if (is_set) add(flag);
     }
     for (const std::string& setting : settings.inductor_options) option("--inductor-option", setting, "");

@@ -54,7 +54,7 @@ ASSAY_STRUCT_JSON(UpstreamRule, tolerance, cosine, larger_multiplier, equal_nan,
 ASSAY_STRUCT_JSON(Settings, checks, seed, seeds, oracle, preloads, batch_size, weights, model_file,
                   torchbench_dir, size, quantize, channels_last, eval_mode, train_mode, loss, loss_scale,
                   iterations, optimizer, tf32, backend, inductor_options, compile_mode, dynamic, export_mode,
-                  freezing, cudagraphs, fullgraph, effort, samples, upstream_rule)
+                  freezing, cudagraphs, fullgraph, effort, samples, large, upstream_rule)
 ASSAY_STRUCT_JSON(CaseRequest, key, settings, evidence_dir)
 ASSAY_STRUCT_JSON(TensorFacts, dtype, shape, strides, alignment)
 ASSAY_STRUCT_JSON(WrongElement, index, expected, observed)
