@@ -2,29 +2,35 @@
 
 import traceback
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from types import CodeType
 from typing import Any
 
 import torch
 
-from assay._native import CaseRequest, CaseResult, Finding
+from assay._native import CaseRequest, CaseResult, Finding, Side
 from assay.adapter.compiler import Compiler, Patches
 from assay.adapter.numerics import numerics_for
 from assay.adapter.private_names import FOR_COMPILING, FOR_WATCHING, missing_among
 from assay.audit.checks.memory import check_memory
 from assay.audit.oracle import Oracle
+from assay.audit.packing import Pack, gains_from_packing
 from assay.audit.record import Record
 from assay.audit.step import Step
 from assay.audit.step_audit import StepAudit
 from assay.errors import BadRequest, CaseFailure, describe, is_full_disk, is_out_of_memory
 from assay.ir.gap import Gap, Reason, gap_from
-from assay.subject import Samples, Unimplemented
+from assay.subject import Calling, Samples, Subject, Unimplemented
 
-# One sample may rightly give only NaN, or have no gradient. Its ops are judged all the same.
-_GAPS_OF_A_WHOLE_CASE = (Reason.ALL_NAN, Reason.NO_BACKWARD)
+# One sample may rightly give only NaN, have no gradient, or be a form that Dynamo leaves to eager, as it does
+# a strided `out=`. Its ops are judged all the same.
+_GAPS_OF_A_WHOLE_CASE = (Reason.ALL_NAN, Reason.NO_BACKWARD, Reason.NOT_COMPILED)
 _MOST_FAILURES_NOTED = 5
+_SAMPLES_PER_PACK = 64
+# Findings cannot be taken back from the shared ledger, so no shortcut may be behind one.
+_PATCHES = Patches.NO_SHORTCUTS
 
 
 class DeviceLost(Exception):
@@ -44,10 +50,11 @@ def audit_samples(
     device = torch.device(request.key.device)
     with numerics_for(device, settings):
         for seed in range(settings.seed, settings.seed + settings.seeds):
-            for number in numbers:
-                on_phase(f"sample {number}")
-                audit.run(seed, number)
-                _require_working(device)
+            for first in range(0, len(numbers), _SAMPLES_PER_PACK):
+                for number in audit.packed(seed, numbers[first : first + _SAMPLES_PER_PACK], on_phase):
+                    on_phase(f"sample {number}")
+                    audit.run(seed, number)
+                    _require_working(device)
     on_phase("audit")
     return audit.conclude() if numbers else audit.conclude_as("skipped")
 
@@ -60,12 +67,30 @@ def _require_working(device: torch.device) -> None:
 
 
 class _SampleRecord(Record):
-    """Says which sample each finding and gap comes from."""
+    """Says which sample each finding and gap comes from. What one sample showed never excuses another."""
 
     def __init__(self, request: CaseRequest) -> None:
         super().__init__(request, lambda phase: None)
         self.number, self.description = 0, ""
         self.deferred: Counter[Gap] = Counter()
+        self._incomplete: set[str] | None = None  # the checks with a gap in this sample; None between samples
+
+    @contextmanager
+    def in_sample(self, seed: int, number: int) -> Iterator[None]:
+        self.seed, self.number, self.description, self._incomplete = seed, number, "", set()
+        try:
+            yield
+        finally:
+            self._incomplete = None
+
+    def is_complete(self, check: str) -> bool:
+        if self._incomplete is None:
+            return super().is_complete(check)
+        return check in self.checks and check not in self._incomplete
+
+    def wrong_so_far(self, side: Side) -> list[Finding]:
+        wrong, here = super().wrong_so_far(side), (self.seed, self.number)
+        return wrong if self._incomplete is None else [one for one in wrong if (one.seed, one.sample) == here]
 
     def find(self, *args: Any, **kwargs: Any) -> Finding:
         finding = super().find(*args, **kwargs)
@@ -78,6 +103,8 @@ class _SampleRecord(Record):
             if gap and gap.reason in _GAPS_OF_A_WHOLE_CASE:
                 self.deferred[gap] += 1
             elif gap:
+                if self._incomplete is not None:
+                    self._incomplete.add(check)
                 why = f"in sample {self.number}: {gap.why or self.description}"
                 super().obligations(check, [gap._replace(why=why)])
             else:
@@ -98,11 +125,48 @@ class _SamplesAudit:
         # Tests of distributions and derivatives are slow, so each kind of call gets one in the whole case.
         self._sampled: set[Any] = set()
         self._differentiated: set[Any] = set()
+        self._pack = Pack(_PATCHES)
+        self._codes: dict[int, CodeType] = {}  # by sample of the pack
         self.record = _SampleRecord(request)
 
+    def packed(self, seed: int, numbers: list[int], on_phase: Callable[[str], None]) -> list[int]:
+        """Compiles the samples, and gives the order in which to audit them."""
+        self._pack, self._codes = Pack(_PATCHES), {}
+        if len(numbers) == 1 or not gains_from_packing(self._request):
+            return numbers
+        with self.record.timing("compile"):
+            for number in numbers:
+                on_phase(f"sample {number}")
+                # The audit makes each sample again, so that a pack holds no tensors, and reports any failure.
+                with suppress(Unimplemented, CaseFailure):
+                    step = self._step(self._samples(seed, number).subject, seed, number)
+                    self._pack.rehearse(number, [step], self._settings)
+            on_phase("compile")
+            self._pack.build()
+        return sorted(numbers, key=lambda number: not self._pack.is_ready(number))
+
+    def _step(self, subject: Subject, seed: int, number: int) -> Step:
+        if self._settings.checks != ["ops"]:
+            subject = self._with_own_code(subject, seed, number)
+        return replace(Step.of(subject, self._request), seed=seed, optimizer="", iterations=1)
+
+    def _with_own_code(self, subject: Subject, seed: int, number: int) -> Subject:
+        """Dynamo keeps what it has compiled, or given up on, with the code of the outermost function."""
+        function = subject.instance(seed).module.forward
+
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            return function(*args, **kwargs)
+
+        forward.__code__ = self._codes.setdefault(number, forward.__code__.replace())
+        module = Calling(forward)
+        return replace(subject, instance=lambda seed: subject.instance(seed)._replace(module=module))
+
     def run(self, seed: int, number: int) -> None:
+        with self.record.in_sample(seed, number):
+            self._run(seed, number)
+
+    def _run(self, seed: int, number: int) -> None:
         record = self.record
-        record.seed, record.number, record.description = seed, number, ""
         where = f"--sample {number}" + (f" --seed {seed}" if seed else "")
         try:
             with record.timing("load"):
@@ -110,7 +174,7 @@ class _SamplesAudit:
             record.count({"variations_refused": refusals} if refusals else {})
             for note in subject.notes:
                 record.note(note)
-            self._audit(replace(Step.of(subject, self._request), seed=seed, optimizer="", iterations=1))
+            self._audit(self._step(subject, seed, number))
             self._audited += 1
         except Unimplemented as absence:
             self._unimplemented.append(str(absence))
@@ -132,10 +196,9 @@ class _SamplesAudit:
         # A fresh oracle asks for its second opinions anew, and carries no verdict over from another sample.
         oracle = Oracle(step.device, on_cpu=settings.oracle == "cpu", tf32=settings.tf32, seed=step.seed)
         oracle.sampled, oracle.differentiated = self._sampled, self._differentiated
-        # Findings cannot be taken back from the shared ledger, so no shortcut may be behind one.
-        compiler = Compiler(settings, Patches.NO_SHORTCUTS) if record.checks != ["ops"] else None
+        compiles = record.checks != ["ops"]
         try:
-            with compiler.installed() if compiler else nullcontext():
+            with self._pack.compiler_for(record.number, settings) if compiles else nullcontext() as compiler:
                 StepAudit(oracle, record, compiler, step, None).run()
         except CaseFailure as failure:
             if failure.status != "fail_to_run" or not self._compiles_unpatched(step):
@@ -161,6 +224,9 @@ class _SamplesAudit:
             "samples": self._audited,
             "samples_failed": len(failures),
             "samples_unimplemented": len(unimplemented),
+            "samples_left_eager": sum(
+                count for gap, count in record.deferred.items() if gap.reason is Reason.NOT_COMPILED
+            ),
         }
         record.count({name: count for name, count in counts.items() if count})
         for where, _, error in failures[:_MOST_FAILURES_NOTED]:
