@@ -38,8 +38,9 @@ def shortcuts() -> Iterator[None]:
         yield
 
 
+@cache
 def abandon_compiler_garbage() -> None:
-    """For a process that ends with its case. The collector never scans what compiling leaves behind."""
+    """For a process that soon ends. The collector never scans what compiling leaves behind."""
 
     def pause(_: Any) -> None:
         gc.collect()  # so that only the compiler's own garbage is kept

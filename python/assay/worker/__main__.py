@@ -1,4 +1,4 @@
-"""`work` does one job. `serve` forks a worker for each job."""
+"""`work` does jobs. `serve` forks workers that do."""
 
 import json
 import os
@@ -18,7 +18,7 @@ def main() -> None:
         failure = error
     if serving:
         channel = server.serve(channel)
-    jobs.do_one(channel, failure)
+    jobs.do_jobs(channel, failure)
 
 
 main()

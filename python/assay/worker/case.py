@@ -35,6 +35,8 @@ def run_case(message: dict[str, Any], on_phase: Callable[[str], None]) -> dict[s
         return {"key": message["key"], "status": "skipped", "notes": [str(absence)]}
     if torch.device(request.key.device).type == "cuda":
         result.peak_device_bytes = torch.cuda.max_memory_allocated()
+        torch.cuda.empty_cache()  # the process may go on to another case
+        torch.cuda.reset_peak_memory_stats()
     answer: dict[str, Any] = json.loads(result.to_json())
     return answer
 

@@ -1,4 +1,4 @@
-"""Reads one job from standard input, does it and answers. The other end is src/app/run/worker.cpp."""
+"""Reads each job from standard input, does it and answers. The other end is src/app/run/worker.cpp."""
 
 import contextlib
 import ctypes
@@ -19,22 +19,26 @@ from assay.worker.reads import watch_reads
 _STACK_DUMP_AT = 0.95
 
 
-def do_one(channel: Channel, warm_up_failure: Exception | None) -> NoReturn:
+def do_jobs(channel: Channel, warm_up_failure: Exception | None) -> NoReturn:
+    """The supervisor kills a worker for which it has no further job."""
     faulthandler.enable()
-    channel.send("ready")
-    line = sys.stdin.buffer.readline()
-    if not line:  # the supervisor is gone
-        os._exit(1)
-    job = json.loads(line)
+    with open(os.dup(0), "rb") as lines, open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)  # a program that asks for input must not wait for it
+        channel.send("ready")
+        for count, line in enumerate(lines):
+            _do(json.loads(line), channel, warm_up_failure, is_first=count == 0)
+    os._exit(1)  # the supervisor is gone
 
+
+def _do(job: dict[str, Any], channel: Channel, warm_up_failure: Exception | None, *, is_first: bool) -> None:
     def answer(event: str, **fields: Any) -> None:
-        _flush_output()  # the supervisor kills a worker that has answered
+        _flush_output()
         channel.send(event, **fields)
 
     try:
         if warm_up_failure:
             raise warm_up_failure
-        if job["job"] == "case" and _runs_users_code(job["request"]["settings"]):
+        if is_first and job["job"] == "case" and _runs_users_code(job["request"]["settings"]):
             watch_reads(lambda event, path: channel.send(event, path=path), job["cache_folder"])
         work = _preflight if job["job"] == "preflight" else _case
         answer("result", result=work(job, lambda phase: channel.send("phase", phase=phase)))
@@ -43,7 +47,6 @@ def do_one(channel: Channel, warm_up_failure: Exception | None) -> NoReturn:
     except BaseException as error:
         traceback.print_exc()
         answer("failure", message=f"{type(error).__name__}: {error}")
-    os._exit(0)  # an orderly shutdown of PyTorch takes about a second
 
 
 def _runs_users_code(settings: dict[str, Any]) -> bool:

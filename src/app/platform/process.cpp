@@ -119,6 +119,13 @@ struct Process::State {
     }
   }
 
+  // A child that does not read its input shows that by how it exits.
+  void write(std::string text, uv_write_cb written) {
+    input = std::move(text);
+    const auto bytes = uv_buf_init(input.data(), static_cast<unsigned>(input.size()));
+    uv_write(&input_request, as_stream(pipes[0]), &bytes, 1, written);
+  }
+
   void start_reading() {
     const auto lend_buffer = [](uv_handle_t* handle, std::size_t /*wanted*/, uv_buf_t* lent) {
       auto& bytes = of(handle).buffer;
@@ -195,12 +202,11 @@ void Process::adopt(int pid) { state_->group.emplace(pid); }
 
 void Process::mark_exited(Exit exit) { state_->exited(exit); }
 
+void Process::send_input(std::string text) { state_->write(std::move(text), nullptr); }
+
 void Process::finish_input(std::string text) {
-  state_->input = std::move(text);
-  const auto bytes = uv_buf_init(state_->input.data(), static_cast<unsigned>(state_->input.size()));
-  const auto written = [](uv_write_t* request, int /*status*/) { State::close(as_handle(*request->handle)); };
-  // A child that does not read its input shows that by how it exits.
-  uv_write(&state_->input_request, as_stream(state_->pipes[0]), &bytes, 1, written);
+  state_->write(std::move(text),
+                [](uv_write_t* request, int /*status*/) { State::close(as_handle(*request->handle)); });
 }
 
 void Process::kill() { state_->group.reset(); }

@@ -54,7 +54,9 @@ class Process {
   void adopt(int pid);
   void mark_exited(Exit exit);
 
-  // Writes `text` to its standard input and closes that.
+  // Writes `text` to its standard input, once it has read what was sent before.
+  void send_input(std::string text);
+  // The same, and then closes that.
   void finish_input(std::string text);
   void kill();
 

@@ -57,6 +57,24 @@ std::vector<DeviceRoom> device_room(const Stack& stack, const std::vector<int>& 
   return devices;
 }
 
+// The workers of the cases that have just ended.
+class SpareWorkers {
+ public:
+  void keep(const Attempt& ended, std::unique_ptr<Worker> worker) {
+    spares_.emplace_back(ended, std::move(worker));
+  }
+
+  std::unique_ptr<Worker> take_for(const Attempt& next) {
+    for (auto& [ended, worker] : spares_) {
+      if (worker && may_share_worker(ended, next)) return std::move(worker);
+    }
+    return nullptr;
+  }
+
+ private:
+  std::vector<std::pair<Attempt, std::unique_ptr<Worker>>> spares_;
+};
+
 }  // namespace
 
 struct Engine::Parts {
@@ -151,8 +169,13 @@ void Engine::run(const std::vector<CaseRequest>& cases, const std::filesystem::p
   std::string full_disk_log;
   std::map<std::size_t, LostSamples> lost;
   std::vector<std::pair<std::size_t, Attempt>> restarts;  // they keep their place in the scheduler
+  SpareWorkers spares;
   const auto conclude = [&](std::size_t id, RunningCase& ended) {
     CaseResult result = ended.finish();
+    if (ended.lost_a_shared_worker()) {
+      restarts.emplace_back(id, ended.attempt()).second.lost_a_shared_worker = true;
+      return;
+    }
     // Beside other cases, a lack of memory need not be the sample's doing.
     const bool is_alone = ended.attempt().is_retry || cases.size() == 1 || job_count(parts_->options) == 1;
     const auto sample =
@@ -173,16 +196,19 @@ void Engine::run(const std::vector<CaseRequest>& cases, const std::filesystem::p
     timings.record(cases[id], result);
     tell(&Listener::on_sources, ended.sources());
     tell(&Listener::on_finish, result);
+    if (auto worker = ended.spare_worker()) spares.keep(ended.attempt(), std::move(worker));
   };
 
   std::map<std::size_t, RunningCase> running;
   while (!scheduler.done()) {
     while (const auto admission = scheduler.admit()) {
       const CaseRequest& request = cases[admission->id];
-      running.try_emplace(admission->id, parts_->attempt_at(request, *admission, folder), parts_->loop,
-                          *parts_->launcher, parts_->redactor);
+      const Attempt attempt = parts_->attempt_at(request, *admission, folder);
+      running.try_emplace(admission->id, attempt, parts_->loop, *parts_->launcher, parts_->redactor,
+                          spares.take_for(attempt));
       tell(&Listener::on_start, request.key);
     }
+    spares = {};
     parts_->loop.wait();
     parts_->launcher->tend();
     // First, because a scheduler that stops a job signals its workers too, and that is no crash of theirs.

@@ -1,4 +1,4 @@
-// Runs cases, each in a process of its own, and tells listeners what happens.
+// Runs cases, each in a process of its own unless they are small, and tells listeners what happens.
 #pragma once
 
 #include <cstdint>

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,11 +23,18 @@ struct Attempt {
   double timeout_seconds = 0;
   bool is_retry = false;
   std::vector<std::int64_t> lost_samples;  // to leave out, since each ended an earlier attempt
+  bool lost_a_shared_worker = false;       // in an earlier attempt
 };
+
+// Whether the two may run in one process, one after the other. Starting a process and a device's context
+// takes longer than a small case does.
+bool may_share_worker(const Attempt& earlier, const Attempt& later);
 
 class RunningCase {
  public:
-  RunningCase(Attempt attempt, platform::EventLoop& loop, Launcher& launcher, const Redactor& redactor);
+  // With no `spare` from another case, it starts a worker.
+  RunningCase(Attempt attempt, platform::EventLoop& loop, Launcher& launcher, const Redactor& redactor,
+              std::unique_ptr<Worker> spare = nullptr);
 
   // Whether it has ended.
   bool poll();
@@ -40,11 +48,16 @@ class RunningCase {
   [[nodiscard]] std::optional<std::string> bad_request() const;
   // The sample in which the worker died or hung.
   [[nodiscard]] std::optional<std::int64_t> lost_sample() const;
+  // Then an earlier case may be to blame, by overwriting memory.
+  [[nodiscard]] bool lost_a_shared_worker() const { return died() && worker_->earlier_jobs() > 0; }
+  // Once it is finished: its worker, if that is fit for another case. Give it one before the loop next waits.
+  std::unique_ptr<Worker> spare_worker() { return leaves_worker_fit() ? std::move(worker_) : nullptr; }
   [[nodiscard]] const Attempt& attempt() const { return attempt_; }
-  [[nodiscard]] const Sources& sources() const { return worker_.sources(); }
+  [[nodiscard]] const Sources& sources() const { return worker_->sources(); }
 
  private:
   [[nodiscard]] CaseResult outcome() const;
+  [[nodiscard]] bool leaves_worker_fit() const;
   [[nodiscard]] bool died() const;
   [[nodiscard]] bool was_killed() const;
 
@@ -54,7 +67,7 @@ class RunningCase {
   std::string reported_phase_;
   std::optional<platform::Stopwatch> since_stopped_;
   CaseLog log_;
-  Worker worker_;
+  std::unique_ptr<Worker> worker_;
 };
 
 }  // namespace assay::run
