@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from assay.api import Finding, Unchecked, Verdict, check, register_reference
+    from assay.api import Finding, Unchecked, Verdict, check, register_example, register_reference
 
-__all__ = ["Finding", "Unchecked", "Verdict", "check", "register_reference"]
+__all__ = ["Finding", "Unchecked", "Verdict", "check", "register_example", "register_reference"]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,7 +12,9 @@ from assay.adapter.ops import leaves_of
 from assay.adapter.user_calls import register
 from assay.audit.engine import audit
 from assay.errors import BadRequest
+from assay.ir.trees import tensors_in
 from assay.models.caller import as_module, from_callable, name_of
+from assay.models.ops import examples
 
 Check = Literal["ops", "kernels", "rewrites", "program"]
 Mode = Literal["inference", "training"]
@@ -114,6 +116,13 @@ def register_reference(target: Any, reference: Callable[..., Any]) -> None:
     if not callable(reference):
         raise TypeError(f"the reference must be callable, not {type(reference).__name__}")
     register(target, reference)
+
+
+def register_example(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
+    """Adds a valid call of a custom op or a function to the ops suite, which varies it as `op:NAME`."""
+    if not callable(op) or not tensors_in((args, kwargs)):
+        raise TypeError("an example is an op or a function, followed by arguments with at least one tensor")
+    examples.register(op, args, kwargs)
 
 
 def _verdict_from(result: _native.CaseResult) -> Verdict:

@@ -24,6 +24,7 @@ void bind_variation(nanobind::module_& module) {
       .value("HUGE", Filling::kHuge)
       .value("TIED", Filling::kTied)
       .value("ONE_SIGN", Filling::kOneSign)
+      .value("CLUSTERED", Filling::kClustered)
       .value("NON_FINITE", Filling::kNonFinite);
   nb::enum_<Destination>(module, "Destination")
       .value("FRESH", Destination::kFresh)
@@ -32,14 +33,16 @@ void bind_variation(nanobind::module_& module) {
   ASSAY_BIND_STRUCT(module, Domain, low, high, excludes_zero, is_whole, is_complex, lowest, largest,
                     smallest_normal);
   nb::class_<Operand>(module, "CallOperand")
-      .def(nb::init<Extents, std::optional<Domain>, bool>(), nb::arg("shape"), nb::arg("domain").none(),
-           nb::arg("is_index"));
+      .def(nb::init<Extents, std::optional<Domain>, bool, bool, bool>(), nb::arg("shape"),
+           nb::arg("domain").none(), nb::arg("is_index"), nb::arg("repeats") = false,
+           nb::arg("is_count") = false);
   nb::class_<CallForm>(module, "CallForm")
       .def(nb::init<std::vector<Operand>, std::vector<Destination>, bool>());
   nb::class_<SampleId>(module, "SampleId").def(nb::init<std::uint64_t, std::uint64_t, int>());
   ASSAY_BIND_READ_ONLY(module, Placement, arrangement, shape, strides, offset, storage);
-  ASSAY_BIND_READ_ONLY(module, VariedOperand, placement, filling, seed);
-  ASSAY_BIND_READ_ONLY(module, VariedCall, operands, destination, out_arrangement, extent, earlier);
+  ASSAY_BIND_READ_ONLY(module, VariedOperand, placement, filling, seed, index_bound);
+  ASSAY_BIND_READ_ONLY(module, VariedCall, operands, destination, out_arrangement, gradient_arrangement,
+                       extent, earlier);
 
   module.attr("VARIATION_ATTEMPTS") = kAttempts;
   module.def("form_of_sample", &form_of_sample);

@@ -1,9 +1,11 @@
 """The global settings under which a case runs. All are restored afterwards."""
 
 import random
+import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
@@ -19,7 +21,9 @@ def _set(owner: Any, name: str, value: Any) -> None:
 
 def seed_libraries(seed: int) -> None:
     """Seeds the generators that other people's code draws from."""
-    torch.manual_seed(seed)
+    # For each kind of device that is not in use, PyTorch would keep the text of the whole stack.
+    with mock.patch.object(traceback, "format_stack", list):
+        torch.manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed % 2**32)
 

@@ -162,7 +162,11 @@ class Step:
                 )
                 halvings = int(math.log2(max(1, root.numel() / _COTANGENT_ELEMENTS)) / 2)
                 self._cotangents[key] = torch.tensor(draws * 2 - 7).to(root.dtype).div_(2 ** (4 + halvings))
-            return self._cotangents[key].to(root.device, copy=True)
+            cotangent, arrange = (
+                self._cotangents[key].to(root.device, copy=True),
+                self.subject.arrange_gradient,
+            )
+            return arrange(cotangent) if arrange else cotangent
 
     def _optimize(self, instance: Instance, form: Form, optimizer: Optimizer | None) -> Optimizer | None:
         """Takes a step, and gives the optimizer for the next one."""

@@ -55,6 +55,9 @@ FOR_ALL_DTYPES: Formulas = {
     "amin": _reduction(np.amin),
     "argmax": lambda x, dim=None, keepdim=False: np.argmax(x, dim, keepdims=keepdim),
     "argmin": lambda x, dim=None, keepdim=False: np.argmin(x, dim, keepdims=keepdim),
+    "equal": np.array_equal,
+    "allclose": np.allclose,
+    "_local_scalar_dense": lambda x: np.array(x.flat[0]),
     "cumsum": lambda x, dim, dtype=None: np.cumsum(x, dim).reshape(x.shape),
 }
 

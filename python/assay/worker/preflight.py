@@ -22,11 +22,8 @@ _MEMORY_IF_UNKNOWN = 1 << 60
 def preflight(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any]:
     if job["quantizes"]:
         quantization.torchao()
-    unknown_models = {
-        label: _unknown_model(model)
-        for label, model in job["models"].items()
-        if not models.is_known(model["suite"], model["name"], model["torchbench_dir"])
-    }
+    ops = {label: model for label, model in job["models"].items() if model["suite"] == "ops"}
+    unknown_models = _unknown_among({label: job["models"][label] for label in job["models"].keys() - ops})
     model_files = {
         label: str(split_builder(model["name"])[0])
         for label, model in job["models"].items()
@@ -51,9 +48,10 @@ def preflight(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str,
         "environment": environment.describe_software(),
         "compiler": compiler_name(),
     }
-    if any(model["suite"] == "ops" for model in job["models"].values()):
+    if ops:
         reply["op_names"] = op_names()
-    if job["import_preloads"]:  # they may bring the device or the backend
+    if job["import_preloads"]:  # they may bring the device, the backend or an op
+        unknown_models |= _unknown_among(ops)
         _check_devices(job["devices"], reply)
         backends = torch.compiler.list_backends(exclude_tags=())
         reply["unknown"] += [
@@ -71,6 +69,14 @@ def _check_devices(names: list[str], reply: dict[str, Any]) -> None:
         properties = devices.examine_device(name)
         reply["devices"][name] = [getattr(each, "total_memory", _MEMORY_IF_UNKNOWN) for each in properties]
         reply["environment"] |= environment.describe_devices(name, properties)
+
+
+def _unknown_among(wanted: dict[str, dict[str, str]]) -> dict[str, dict[str, Any]]:
+    return {
+        label: _unknown_model(model)
+        for label, model in wanted.items()
+        if not models.is_known(model["suite"], model["name"], model["torchbench_dir"])
+    }
 
 
 def _unknown_model(model: dict[str, str]) -> dict[str, Any]:

@@ -68,7 +68,7 @@ int execute_run(RunFlags flags) {
   const auto expectations =
       flags.expect.empty() ? Expectations() : read_expectations(flags.expect, options.settings.backend);
   auto plan = plan::make_plan(options.selection, options.settings,
-                              [&] { return run::installed_op_names(options.engine); });
+                              [&] { return run::installed_op_names(options.engine, options.settings.preloads); });
   if (!options.selection.failed_in.empty()) warn_of_other_settings(options);
 
   const auto finished = flags.executor == "slurm" ? cluster::run_on_slurm(options, flags.slurm, plan)

@@ -8,6 +8,6 @@ namespace assay::run {
 
 // Starts Python to ask. It needs no device, so it works where a cluster's jobs are submitted. Throws
 // UserError.
-plan::OpNames installed_op_names(EngineOptions options);
+plan::OpNames installed_op_names(EngineOptions options, const std::vector<std::string>& preloads);
 
 }  // namespace assay::run

@@ -77,6 +77,10 @@ struct Row {
   bool leaves_unset = false;       // its reference has NaN where it need not write
   bool adds_bias = false;          // a compiler may split off the addition of its third operand
 
+  // What it may be given.
+  bool takes_any_indices = false;  // however many and however often each, and its CPU kernel checks them
+  bool iterates = false;           // as many times as its second operand says
+
   // Each names a function in python/assay/semantics.
   std::string_view reference;       // its value in fp64; empty for its own fp64 kernel
   std::string_view second_opinion;  // empty for PyTorch's decomposition, or the CPU's kernel

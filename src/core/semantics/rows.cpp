@@ -20,7 +20,7 @@ std::span<const Entry> entries() {
       {"empty_like new_empty new_empty_strided",
        {.role = kAllocates, .reads_only_shape = true, .leaves_unset = true}},
       {"sym_size sym_stride sym_numel sym_storage_offset", {.role = kMeasures}},
-      {"_local_scalar_dense", {.role = kReadsValue}},
+      {"_local_scalar_dense", {.kind = kMove, .role = kReadsValue, .second_opinion = "numpy"}},
       {"_assert_tensor_metadata", {.reference = "nothing"}},
       {"higher_order.control_deps", {.role = kOrders}},
       {"higher_order.run_and_save_rng_state higher_order.run_with_rng_state "
@@ -29,7 +29,7 @@ std::span<const Entry> entries() {
 
       // Moves and selections.
       {"clone contiguous", {.kind = kMove, .copies = true, .second_opinion = "numpy"}},
-      {"cat stack constant_pad_nd index _unsafe_index index_select gather take masked_select slice_backward "
+      {"cat stack constant_pad_nd _unsafe_index masked_select slice_backward "
        "select_backward roll repeat flip prims.rev tril triu im2col pixel_shuffle pixel_unshuffle "
        "channel_shuffle reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
        "replication_pad2d replication_pad3d lift_fresh_copy cummax cummin max_pool2d_with_indices "
@@ -37,7 +37,9 @@ std::span<const Entry> entries() {
        "prims._low_memory_max_pool_with_offsets _unsafe_masked_index prims.inductor_force_stride_order "
        "zeros nonzero searchsorted bucketize isnan isinf signbit sgn",
        {.kind = kMove, .keeps_whole = true}},
-      {"embedding", {.kind = kMove, .keeps_whole = true, .differentiates = "embedding"}},
+      {"index index_select gather take", {.kind = kMove, .keeps_whole = true, .takes_any_indices = true}},
+      {"embedding",
+       {.kind = kMove, .keeps_whole = true, .takes_any_indices = true, .differentiates = "embedding"}},
       {"slice_scatter select_scatter diagonal_scatter masked_scatter zero",
        {.kind = kMove, .keeps_whole = true, .overwrites_first = true}},
       {"scatter index_copy",
@@ -47,7 +49,7 @@ std::span<const Entry> entries() {
       {"as_strided_scatter",
        {.kind = kMove, .keeps_whole = true, .overwrites_first = true, .addresses_storage = true}},
       {"zeros_like new_zeros", {.kind = kMove, .keeps_whole = true, .reads_only_shape = true}},
-      {"where relu neg abs sign maximum minimum argmax argmin any all",
+      {"where relu neg abs sign maximum minimum argmax argmin any all equal",
        {.kind = kMove, .second_opinion = "numpy"}},
       {"amax amin", {.kind = kMove, .takes_extreme = true, .second_opinion = "numpy"}},
       {"max min aminmax", {.kind = kMove, .takes_extreme = true, .keeps_whole = true}},
@@ -58,7 +60,7 @@ std::span<const Entry> entries() {
 
       // One rounded operation.
       {"add sub rsub mul div sqrt eq ne lt le gt ge clamp clamp_min clamp_max logical_not logical_and "
-       "logical_or logical_xor",
+       "logical_or logical_xor allclose",
        {.kind = kRounded, .second_opinion = "numpy"}},
       {"floor_divide remainder fmod", {.kind = kRounded, .has_conventions = true, .second_opinion = "numpy"}},
       {"true_divide reciprocal prims.fma prims.device_put full ones scalar_tensor masked_fill index_fill "
@@ -87,6 +89,12 @@ std::span<const Entry> entries() {
       {"sigmoid_backward", {.kind = kFunction, .in_steps = "sigmoid_backward"}},
       {"gelu log_sigmoid softplus mish", {.kind = kFunction, .cancels = true}},
       {"log_sigmoid_forward", {.kind = kFunction, .cancels = true, .scratch = {1}}},
+      {"special_chebyshev_polynomial_t special_chebyshev_polynomial_u special_chebyshev_polynomial_v "
+       "special_chebyshev_polynomial_w special_shifted_chebyshev_polynomial_t "
+       "special_shifted_chebyshev_polynomial_u special_shifted_chebyshev_polynomial_v "
+       "special_shifted_chebyshev_polynomial_w special_hermite_polynomial_h special_hermite_polynomial_he "
+       "special_laguerre_polynomial_l special_legendre_polynomial_p",
+       {.kind = kFunction, .iterates = true}},
       {"nextafter", {.kind = kFunction, .why_no_reference = "has no meaning in another dtype"}},
 
       // Sums.
@@ -102,9 +110,11 @@ std::span<const Entry> entries() {
        {.scatters = true, .keeps_whole = true, .overwrites_first = true, .differentiates = "every_write"}},
       {"_index_put_impl _unsafe_index_put put",
        {.scatters = true, .keeps_whole = true, .differentiates = "every_write"}},
-      {"prims._unsafe_index_put _unsafe_masked_index_put_accumulate index_add scatter_add scatter_reduce "
-       "masked_scatter_backward",
+      {"prims._unsafe_index_put _unsafe_masked_index_put_accumulate masked_scatter_backward",
        {.scatters = true, .keeps_whole = true}},
+      {"index_add index_reduce scatter_add scatter_reduce",
+       {.scatters = true, .keeps_whole = true, .takes_any_indices = true}},
+      {"nll_loss_forward nll_loss2d_forward multi_margin_loss", {.takes_any_indices = true}},
       {"max_unpool2d max_unpool3d", {.differentiates = "every_unpooled"}},
       {"_ctc_loss", {.differentiates = "ctc_loss", .scratch = {1}}},
       {"_embedding_bag _embedding_bag_forward_only", {.differentiates = "embedding", .scratch = {1, 2, 3}}},

@@ -12,8 +12,11 @@ namespace {
 constexpr std::int64_t kMostElements = std::int64_t{1} << 17;  // in one operand
 constexpr int kUnvariedEvery = 8;
 // The first attempts that go without each kind of change.
-constexpr int kWithoutSizes = 3;
-constexpr int kWithoutValues = 4;
+constexpr int kWithOneSize = 2;
+constexpr int kWithoutSizes = 4;
+constexpr int kWithoutValues = 5;
+// Beside a long axis, another may be as long as this, such as the channels beside the positions.
+constexpr std::int64_t kLongestSecondExtent = 65;
 
 // Operands that must agree in a size either line up from the right, or have that size in common.
 struct Resizing {
@@ -29,17 +32,18 @@ struct Resizing {
   }
 };
 
-std::vector<Resizing> resizings_of(const std::vector<Operand>& operands, bool by_place) {
+std::vector<Resizing> resizings_of(const std::vector<Operand>& operands, bool by_place,
+                                   std::int64_t shortest) {
   std::vector<Resizing> found;
   for (const Operand& operand : operands) {
     for (std::int64_t axis = 0; axis < std::ssize(operand.shape); ++axis) {
       const Resizing resizing{operand.shape[axis], by_place ? std::ssize(operand.shape) - axis : 0};
       const auto can_follow = [&](const Operand& other) {
         // An index need not line up from the right with what it addresses.
-        if (other.is_index) return std::ranges::count(other.shape, resizing.from) == 0;
+        if (other.is_index) return other.repeats || std::ranges::count(other.shape, resizing.from) == 0;
         return other.domain || resizing.apply(other.shape, 0) == other.shape;
       };
-      if (resizing.from > 1 && std::ranges::all_of(operands, can_follow)) found.push_back(resizing);
+      if (resizing.from >= shortest && std::ranges::all_of(operands, can_follow)) found.push_back(resizing);
     }
   }
   return found;
@@ -59,23 +63,32 @@ std::int64_t longest_that_fits(const std::vector<Operand>& operands, Resizing re
   return extent;
 }
 
-// Gives the new extent, or -1 if `shapes` stay as they are.
-std::int64_t resize(const std::vector<Operand>& operands, std::optional<std::int64_t> longest, Dice dice,
-                    std::vector<Extents>& shapes) {
-  const auto resizings = resizings_of(operands, !dice.one_in(3));
+// Gives the new extent, which is drawn up to `most` and then cut to `cut`, or -1 if nothing is resized.
+std::int64_t resize(std::vector<Operand>& operands, std::int64_t most, std::int64_t cut, Dice dice) {
+  const bool by_place = !dice.one_in(3);
+  // An axis of one is mostly there to be broadcast.
+  const auto resizings = resizings_of(operands, by_place, by_place && dice.one_in(4) ? 1 : 2);
   if (resizings.empty()) return -1;
   const Resizing resizing = dice.pick(resizings);
-  std::int64_t extent = dice.one_in(12) ? 0 : draw_extent(longest_that_fits(operands, resizing), dice);
-  extent = std::min(extent, longest.value_or(extent));
+  const std::int64_t longest = std::min(most, longest_that_fits(operands, resizing));
+  const std::int64_t extent = std::min(cut, dice.one_in(16) ? 0 : draw_extent(longest, dice));
   if (extent < resizing.from && std::ranges::any_of(operands, &Operand::is_index)) return -1;
-  for (Extents& shape : shapes) shape = resizing.apply(shape, extent);
+  for (Operand& operand : operands) operand.shape = resizing.apply(operand.shape, extent);
   return extent;
 }
 
-// A later operand may be a count of iterations, such as a polynomial's degree, and so is never enormous.
-Filling filling_for(const Domain& domain, Filling wanted, bool is_first) {
-  const bool is_enormous = wanted == Filling::kHuge || wanted == Filling::kNonFinite;
-  return admits(domain, wanted) && (is_first || !is_enormous) ? wanted : Filling::kOrdinary;
+Filling draw_filling(Dice& dice) {
+  using enum Filling;
+  return dice.pick(
+      std::array{kOrdinary, kOrdinary, kOrdinary, kTiny, kHuge, kTied, kOneSign, kClustered, kNonFinite});
+}
+
+// Faults hide both where all operands are extreme and where one is and the others are not.
+Filling filling_for(const Operand& operand, Filling wanted, bool is_spared) {
+  const bool is_enormous =
+      wanted == Filling::kHuge || wanted == Filling::kClustered || wanted == Filling::kNonFinite;
+  const bool keeps_ordinary = is_enormous && (operand.is_count || is_spared);
+  return operand.domain && admits(*operand.domain, wanted) && !keeps_ordinary ? wanted : Filling::kOrdinary;
 }
 
 }  // namespace
@@ -93,38 +106,43 @@ VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_
   Dice dice{sample.seed, sample.number, static_cast<std::uint64_t>(sample.attempt)};
   if (dice.one_in(2)) call.destination = dice.pick(form.destinations);
   if (!form.keeps_layouts) call.out_arrangement = draw_arrangement(false, dice);
-
-  std::vector<Extents> shapes;
-  shapes.reserve(form.operands.size());
-  for (const Operand& operand : form.operands) shapes.push_back(operand.shape);
+  call.gradient_arrangement = draw_arrangement(true, dice);
   if (form.keeps_layouts) return call;
-  if (sample.attempt < kWithoutSizes && !dice.one_in(4))
-    call.extent = resize(form.operands, longest_extent, Dice{dice.bits()}, shapes);
 
-  using enum Filling;
-  const Filling wanted =
-      sample.attempt < kWithoutValues
-          ? dice.pick(std::array{kOrdinary, kOrdinary, kOrdinary, kTiny, kHuge, kTied, kOneSign, kNonFinite})
-          : kOrdinary;
+  std::vector<Operand> resized = form.operands;
+  std::int64_t long_extent = -1;
+  if (sample.attempt < kWithoutSizes && !dice.one_in(5)) {
+    if (sample.attempt < kWithOneSize && dice.one_in(2))
+      call.extent = resize(resized, kLongestSecondExtent, kLongestSecondExtent, Dice{dice.bits()});
+    long_extent = resize(resized, kMostElements, longest_extent.value_or(kMostElements), Dice{dice.bits()});
+    call.extent = std::max(call.extent, long_extent);
+  }
+
+  const Filling wanted = sample.attempt < kWithoutValues ? draw_filling(dice) : Filling::kOrdinary;
+  const std::int64_t count = std::ssize(resized);
+  const std::int64_t extreme = count == 0 || dice.one_in(3) ? -1 : dice.one_in(2) ? 0 : dice.below(count);
+  const bool spreads_indices = dice.one_in(2);
   const bool varies_layouts = !dice.one_in(3);
   const bool follows_another = varies_layouts && dice.one_in(2);
-  for (std::size_t i = 0; i < shapes.size(); ++i) {
-    const auto& domain = form.operands[i].domain;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const Operand& operand = resized[i];
     VariedOperand& varied = call.operands[i];
     varied.seed = dice.bits();
-    if (domain && (wanted != kOrdinary || shapes[i] != form.operands[i].shape))
-      varied.filling = filling_for(*domain, wanted, i == 0);
+    if (operand.domain && (wanted != Filling::kOrdinary || operand.shape != form.operands[i].shape))
+      varied.filling = filling_for(operand, wanted, extreme >= 0 && extreme != i);
+    if (operand.repeats && spreads_indices) varied.index_bound = std::max<std::int64_t>(long_extent, 0);
 
     Dice layout_dice{dice.bits()};
     const bool is_written = i == 0 && call.destination == Destination::kInPlace;
-    const Arrangement arrangement =
-        varies_layouts ? draw_arrangement(domain && !is_written, layout_dice) : Arrangement::kContiguous;
-    const Placement placement = place(shapes[i], arrangement, layout_dice);
+    const Arrangement arrangement = varies_layouts
+                                        ? draw_arrangement(operand.domain && !is_written, layout_dice)
+                                        : Arrangement::kContiguous;
+    const Placement placement = place(operand.shape, arrangement, layout_dice);
     varied.placement = is_written ? with_guard_bands(placement) : placement;
     if (follows_another) {
       const bool is_plain = placement.arrangement == Arrangement::kContiguous;
       call.earlier.push_back(
-          place(shapes[i], is_plain ? Arrangement::kPermuted : Arrangement::kContiguous, layout_dice));
+          place(operand.shape, is_plain ? Arrangement::kPermuted : Arrangement::kContiguous, layout_dice));
     }
   }
   return call;

@@ -16,6 +16,8 @@ struct Operand {
   // With one, any values from it will do, at any size. Without, the values have a structure and are kept.
   std::optional<Domain> domain;
   bool is_index = false;  // its values may address another operand, which must therefore not shrink
+  bool repeats = false;   // an index of which any list of valid values will do, however long
+  bool is_count = false;  // of iterations, such as a polynomial's degree, so that it must not be enormous
 };
 
 enum class Destination { kFresh, kInPlace, kOut };
@@ -30,20 +32,22 @@ struct VariedOperand {
   std::optional<Placement> placement;  // none: as it was given
   std::optional<Filling> filling;      // none: the values that it was given
   std::uint64_t seed = 0;              // of those values
+  std::int64_t index_bound = 0;        // an index is drawn from below this; 0 to repeat its given values
 };
 
 struct VariedCall {
   std::vector<VariedOperand> operands;
   Destination destination = Destination::kFresh;
   Arrangement out_arrangement = Arrangement::kContiguous;
-  std::int64_t extent = -1;  // the new size of the axes that were resized, if any were
+  Arrangement gradient_arrangement = Arrangement::kContiguous;
+  std::int64_t extent = -1;  // the largest new size of the axes that were resized, if any were
   // The same call is first made in these layouts, so that a plan cached for them meets the others.
   std::vector<Placement> earlier;
 };
 
 // Only the op knows every rule for its arguments. Each attempt after one that it refuses varies less, and the
 // last is the form as it was given.
-inline constexpr int kAttempts = 6;
+inline constexpr int kAttempts = 7;
 
 struct SampleId {
   std::uint64_t seed = 0;
@@ -54,7 +58,7 @@ struct SampleId {
 // Consecutive samples visit every form before any comes again.
 std::int64_t form_of_sample(SampleId sample, std::int64_t forms);
 
-// With `longest_extent`, the same variation at a smaller size.
+// With `longest_extent`, the same variation with its long axis cut short.
 VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_t> longest_extent = {});
 
 }  // namespace assay::variation

@@ -4,6 +4,7 @@
 #include <array>
 #include <functional>
 #include <numeric>
+#include <span>
 
 namespace assay::variation {
 namespace {
@@ -31,7 +32,9 @@ Extents order_of_axes(std::size_t rank, Arrangement arrangement, Dice& dice) {
   std::iota(axes.rbegin(), axes.rend(), 0);
   if (arrangement == Arrangement::kChannelsLast) std::rotate(axes.begin(), axes.end() - 2, axes.end() - 1);
   if (arrangement == Arrangement::kPermuted) {
-    while (std::ranges::is_sorted(axes, std::greater())) dice.shuffle(axes);
+    // Many kernels need the last axis innermost and take any order of the rest, as of attention's heads.
+    const std::span moved = std::span(axes).subspan(rank > 2 && dice.one_in(2) ? 1 : 0);
+    while (std::ranges::is_sorted(moved, std::greater())) dice.shuffle(moved);
   }
   return axes;
 }

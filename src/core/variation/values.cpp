@@ -10,6 +10,9 @@ namespace {
 constexpr double kOrdinaryReach = 9;
 // Whole numbers pass through doubles, here and in some references, and sums of these stay exact there.
 constexpr double kLargestWhole = 0x1p34;
+// A mean far above the deviation, at which a variance taken from a sum of squares cancels.
+constexpr double kClusterCentre = 1000;
+constexpr double kClusterReach = 8;
 
 struct Interval {
   double low;
@@ -31,7 +34,7 @@ Interval interval_for(const Domain& domain, Filling filling, Dice& dice) {
   // From where cancellation or an exponential goes wrong, to where a long sum of squares nearly overflows.
   const auto exponent_towards = [&](double limit) {
     const int furthest = std::abs(std::ilogb(limit)) / 2;
-    return static_cast<int>(dice.pick(std::array{7, std::min(12, furthest), std::max(7, furthest - 12)}));
+    return static_cast<int>(dice.pick(std::array{7, 12, std::max(7, furthest - 12)}));
   };
   switch (filling) {
     case Filling::kTiny:
@@ -41,6 +44,8 @@ Interval interval_for(const Domain& domain, Filling filling, Dice& dice) {
                                     : std::ldexp(1.0, exponent_towards(domain.largest)));
     case Filling::kOneSign:
       return {ordinary.high - (ordinary.high - ordinary.low) / 8, ordinary.high};
+    case Filling::kClustered:
+      return {kClusterCentre - kClusterReach, kClusterCentre + kClusterReach};
     default:
       return ordinary;
   }
@@ -57,6 +62,8 @@ bool admits(const Domain& domain, Filling filling) {
       return is_unbounded && domain.largest > 1;
     case Filling::kOneSign:
       return !domain.is_whole;
+    case Filling::kClustered:
+      return is_unbounded && domain.largest > 2 * kClusterCentre;
     case Filling::kNonFinite:
       return is_unbounded && !domain.is_whole && !domain.is_complex;
     default:
@@ -79,7 +86,7 @@ std::vector<double> draw_values(const Domain& domain, Filling filling, std::int6
   if (filling == Filling::kTied) {
     // On halves where the domain has room, since rounding ties there.
     std::array<double, 4> few{draw(), draw(), draw(), draw()};
-    if (interval.low < 0 && interval.high > 0) few[0] = allowed(0);
+    if (interval.low < 0 && interval.high > 0) few[0] = allowed(dice.one_in(2) ? 0.0 : -0.0);
     for (double& value : few) {
       const double half = allowed(std::floor(2 * value) / 2);
       if (half > interval.low) value = half;

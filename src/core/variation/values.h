@@ -9,7 +9,7 @@
 
 namespace assay::variation {
 
-enum class Filling { kOrdinary, kTiny, kHuge, kTied, kOneSign, kNonFinite };
+enum class Filling { kOrdinary, kTiny, kHuge, kTied, kOneSign, kClustered, kNonFinite };
 
 inline constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 

@@ -1,6 +1,8 @@
 """One real call of an op, as a claim."""
 
+from dataclasses import replace
 from functools import partial
+from numbers import Number
 from typing import Any
 
 import torch
@@ -18,6 +20,7 @@ from assay.ir.op import Op
 from assay.ir.structured import dense
 from assay.ir.tensors import copy_of
 from assay.ir.trees import dtypes_in, flatten, substitute, tensors_in, with_tensors
+from assay.semantics.second_opinions import second_opinion_for
 from assay.semantics.structured import StructuredCall
 
 
@@ -49,6 +52,8 @@ class EagerCall:
         self.is_plain = self.is_plain and all(map(has_plain_storage, tensors_in(result)))
         if not self.is_plain:
             return self._on_dense_forms(result)
+        if isinstance(result, Number) and self.op.row.second_opinion:
+            return self._on_number(result, scope)
         results, row = list(flatten(result)), self.op.row
         drawn = [results[i] for i in row.drawn]
         inputs = [*self.inputs, *drawn]
@@ -71,6 +76,23 @@ class EagerCall:
         evaluation = Evaluation(Fragment(list(range(id)), [node], list(judged)), inputs)
         right_dtype = self._right_dtype(results[0]) if Ref(id, 0) in judged else None
         return Claim(evaluation, list(judged.values()), scope, second_opinion, right_dtype)
+
+    def _on_number(self, result: Any, scope: Scope) -> Claim:
+        """For an op that gives Python a number, such as `equal` or `item`."""
+        op, id = self.op, len(self.inputs)
+        as_tensor = partial(
+            torch.tensor, dtype=torch.bool if isinstance(result, bool) else self.inputs[0].dtype, device="cpu"
+        )
+        twin = replace(
+            op,
+            target=lambda *args, **kwargs: as_tensor(op.target(*args, **kwargs)),
+            reference=second_opinion_for(op, False),
+        )
+        observed = as_tensor(result)
+        node = Node(id, twin, self._args, self._kwargs, (observed.dtype,))
+        return Claim(
+            Evaluation(Fragment(list(range(id)), [node], [Ref(id, 0)]), self.inputs), [observed], scope
+        )
 
     def _on_dense_forms(self, result: Any) -> Claim | None:
         if not (self.overwritten or tensors_in(result)):

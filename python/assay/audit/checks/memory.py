@@ -14,10 +14,12 @@ from assay.audit.step import Step, as_written, running
 from assay.ir.fragment import Place
 from assay.ir.gap import Gap, Reason, gap_from
 from assay.ir.op import Op
-from assay.ir.tensors import facts_of
+from assay.ir.tensors import bits_of, facts_of, view_like, whole_storage
 from assay.ir.trees import tensors_in, with_tensors
 
 _VIEW = "the view shares its base's memory, and has the right shape, offset, strides, dtype and sign"
+_VIEW_READ = "the view's elements, when copied to the host, are those that it addresses"
+_ALLOCATION = "the new tensor has the right shape, strides and dtype, and memory for them"
 _GUARD = "the memory around the result keeps its bytes"
 
 
@@ -41,20 +43,31 @@ class _Memory(Watcher):
         if not all(map(has_plain_storage, tensors_in((args, kwargs)))):
             return op.target(*args, **kwargs)
         is_view = op.is_view and not op.row.makes_constant and args and torch.is_tensor(args[0])
-        return (self._view if is_view else self._write)(op, args, kwargs)
+        return (self._view if is_view or op.is_allocator else self._write)(op, args, kwargs)
 
     def _view(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
-        """Elements at the right addresses are the right values, so no value need be read."""
+        """Or an allocation, which is a view of new memory."""
         twin_args, twin_kwargs = with_tensors((args, kwargs), _without_values)
+        if op.is_allocator:
+            twin_kwargs |= {"device": torch.device("meta"), "pin_memory": None}
         result = op.target(*args, **kwargs)
+        views = tensors_in(result)
+        if not all(map(has_plain_storage, views)):
+            return result
         try:
             right = tensors_in(op.target(*twin_args, **twin_kwargs))
         except NotImplementedError as error:
             self._record.unchecked(Gap(Reason.NO_REFERENCE, op.label, str(error)), "ops")
             return result
-        observed = [n for view in tensors_in(result) for n in _geometry(view, args[0])]
+        observed = [n for view in views for n in _geometry(view, args[0])]
         exact = [n for view in right for n in _geometry(view, twin_args[0])]
-        self._judge(op, args, _VIEW, torch.tensor([0, *observed]), torch.tensor([0, *exact]))
+        identity = _ALLOCATION if op.is_allocator else _VIEW
+        self._judge(op, args, identity, torch.tensor([0, *observed]), torch.tensor([0, *exact]))
+        # On the host, elements at the right addresses are the right values.
+        if observed == exact and op.is_view and views and views[-1].numel() and not views[-1].is_cpu:
+            view = views[-1]
+            addressed = view_like(whole_storage(view).cpu(), view)
+            self._judge(op, args, _VIEW_READ, bits_of(view.cpu()), bits_of(addressed))
         return result
 
     def _write(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
@@ -89,14 +102,24 @@ def _without_values(tensor: torch.Tensor) -> torch.Tensor:
     return torch._neg_view(twin) if tensor.is_neg() else twin
 
 
-def _geometry(view: torch.Tensor, base: torch.Tensor) -> list[int]:
+def _geometry(view: torch.Tensor, base: object) -> list[int]:
     """Leaves out what addresses no element, such as the stride of an axis of one."""
     kind = [view.itemsize, view.is_floating_point(), view.is_complex(), view.is_conj(), view.is_neg()]
     if not view.numel():
         return [*view.shape, *kind]
     strides = [stride * (size > 1) for size, stride in zip(view.shape, view.stride(), strict=True)]
-    is_alias = view.untyped_storage() is base.untyped_storage()
-    return [is_alias, *view.shape, int(view.storage_offset()), *strides, *kind]
+    is_alias = isinstance(base, torch.Tensor) and view.untyped_storage() is base.untyped_storage()
+    last = int(view.storage_offset()) + sum(
+        (size - 1) * stride for size, stride in zip(view.shape, strides, strict=True)
+    )
+    return [
+        is_alias,
+        last * view.itemsize < view.untyped_storage().nbytes(),
+        *view.shape,
+        int(view.storage_offset()),
+        *strides,
+        *kind,
+    ]
 
 
 def _bytes_around(tensor: torch.Tensor, written: list[torch.Tensor]) -> torch.Tensor:

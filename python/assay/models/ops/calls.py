@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from assay.adapter.ops import has_plain_storage
 from assay.adapter.watcher import Args, Kwargs, Watcher
 from assay.ir.copying import Mover
 from assay.ir.op import Op
@@ -21,6 +22,7 @@ class Call:
     function: Callable[..., Any]
     args: Args
     kwargs: Kwargs
+    arrange_gradient: Callable[[torch.Tensor], torch.Tensor] | None = None
 
     def _copies(self) -> Any:
         return with_tensors((self.args, self.kwargs), Mover(always_copy=True))
@@ -30,7 +32,7 @@ class Call:
         args, kwargs = self._copies()
         result = self.function(*args, **kwargs)
         if roots := [tensor for tensor in tensors_in(result) if tensor.requires_grad]:
-            torch.autograd.backward(roots, [torch.ones_like(root) for root in roots])
+            torch.autograd.backward(roots, [_ones_for(root) for root in roots])
         return result
 
     def result_sizes(self) -> dict[tuple[Op, int], int]:
@@ -61,7 +63,16 @@ class Call:
             return function(*args, **kwargs)
 
         module = Calling(forward)
-        return Subject(lambda seed: Instance(module, *self._copies()), mean_of_all)
+        return Subject(
+            lambda seed: Instance(module, *self._copies()),
+            mean_of_all,
+            arrange_gradient=self.arrange_gradient,
+        )
+
+
+def _ones_for(root: torch.Tensor) -> torch.Tensor:
+    """Contiguous, so that the sample's own gradient is the second layout that its kernels meet."""
+    return root.new_ones(root.shape) if has_plain_storage(root) else torch.ones_like(root)
 
 
 class _Measuring(Watcher):

@@ -2,7 +2,16 @@
 
 import difflib
 
-from assay.adapter.opinfo import entries
+from assay.adapter import opinfo
+from assay.models.ops.examples import REGISTERED, Examples
+
+
+def entries() -> dict[str, opinfo.Entry | Examples]:
+    return {**opinfo.entries(), **REGISTERED}
+
+
+def entry_named(name: str) -> opinfo.Entry | Examples:
+    return entries()[name.replace("::", ".")]
 
 
 def op_names() -> dict[str, list[str]]:
@@ -12,9 +21,10 @@ def op_names() -> dict[str, list[str]]:
 
 def problem_with(name: str) -> str:
     """In one line. Empty if there is none."""
-    if name in entries():
+    known = entries()
+    if name.replace("::", ".") in known:
         return ""
-    fuller = [known for known in entries() if known.startswith(f"{name}.") or known.endswith(f".{name}")]
-    meant = fuller or difflib.get_close_matches(name, entries(), 1)
-    hint = f"; did you mean {' or '.join(map(repr, meant[:5]))}?" if meant else ""
-    return f"unknown op '{name}'{hint}"
+    fuller = [other for other in known if other.startswith(f"{name}.") or other.endswith(f".{name}")]
+    if meant := fuller or difflib.get_close_matches(name, known, 1):
+        return f"unknown op '{name}'; did you mean {' or '.join(map(repr, meant[:5]))}?"
+    return f"unknown op '{name}'; for one of your own, call assay.register_example in a --preload"

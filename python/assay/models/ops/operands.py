@@ -1,11 +1,12 @@
 """Describes a form's tensors to the generator, and makes the tensors that it asks for."""
 
 import math
+from collections.abc import Collection
 
 import torch
 
 from assay import _native
-from assay._native import CallOperand, Domain, Placement, VariedOperand
+from assay._native import Arrangement, CallOperand, Domain, Filling, Placement, Row, VariedOperand
 from assay.adapter.opinfo import Bounds
 from assay.adapter.ops import has_plain_storage
 from assay.ir.dtypes import is_inexact
@@ -15,13 +16,23 @@ from assay.ir.tensors import copy_into
 _FILLER = -85.3
 
 
-def describe(tensor: torch.Tensor, bounds: Bounds | None, *, is_elementwise: bool) -> CallOperand:
+def describe(
+    tensor: torch.Tensor,
+    bounds: Bounds | None,
+    rows: Collection[Row],
+    *,
+    is_elementwise: bool,
+    is_first: bool,
+) -> CallOperand:
+    """`rows` are those of the ops that its form calls."""
     is_integer = not is_inexact(tensor.dtype) and tensor.dtype != torch.bool
     is_bounded = bounds is None or (bounds.low, bounds.high) != (None, None)
     is_index = is_integer and is_bounded and not is_elementwise
     is_packed = tensor.is_floating_point() and tensor.element_size() == 1
     domain = None if bounds is None or is_index or is_packed else _domain(tensor.dtype, bounds)
-    return CallOperand(tensor.shape, domain, is_index)
+    repeats = is_index and any(row.takes_any_indices for row in rows)
+    is_count = not is_first and any(row.iterates for row in rows)
+    return CallOperand(tensor.shape, domain, is_index, repeats, is_count)
 
 
 def _domain(dtype: torch.dtype, bounds: Bounds) -> Domain:
@@ -45,19 +56,40 @@ def make(
 ) -> torch.Tensor:
     if placement is None or not has_plain_storage(given):
         return given
-    tensor, values = allocate(placement, given), given.detach()
-    if varied.filling is not None and tensor.numel():
-        assert bounds
-        count = tensor.numel() * (2 if given.is_complex() else 1)
-        drawn = _native.draw_values(_domain(given.dtype, bounds), varied.filling, count, varied.seed)
-        values = torch.frombuffer(drawn, dtype=torch.float64)
-        values = (values.view(torch.complex128) if given.is_complex() else values).view(tensor.shape)
+    tensor = allocate(placement, given)
     if tensor.numel():
-        copy_into(tensor, values.to(given.dtype))
+        copy_into(tensor, _values(given.detach(), bounds, varied, tensor.shape).to(given.dtype))
     return tensor.requires_grad_(given.requires_grad)
+
+
+def _values(
+    given: torch.Tensor, bounds: Bounds | None, varied: VariedOperand, shape: torch.Size
+) -> torch.Tensor:
+    if varied.index_bound:
+        bounds = Bounds(0, varied.index_bound, False)
+    elif varied.filling is None:
+        return (
+            given
+            if given.shape == shape
+            else given.cpu().take(torch.arange(shape.numel()) % given.numel()).view(shape)
+        )
+    assert bounds
+    count = shape.numel() * (2 if given.is_complex() else 1)
+    drawn = _native.draw_values(
+        _domain(given.dtype, bounds), varied.filling or Filling.ORDINARY, count, varied.seed
+    )
+    values = torch.frombuffer(drawn, dtype=torch.float64)
+    return (values.view(torch.complex128) if given.is_complex() else values).view(shape)
+
+
+def arranged(arrangement: Arrangement, seed: int, values: torch.Tensor) -> torch.Tensor:
+    """A copy, with the first along an expanded axis standing for all."""
+    tensor = allocate(_native.place_with_guard_bands(values.shape, arrangement, seed), values)
+    copy_into(tensor, values)
+    return tensor
 
 
 def allocate(placement: Placement, like: torch.Tensor) -> torch.Tensor:
     filler = _FILLER if is_inexact(like.dtype) else int(_FILLER)
-    memory = torch.full((placement.storage,), filler).to(like.dtype).to(like.device)
+    memory = torch.tensor(filler).to(like.dtype).repeat(placement.storage).to(like.device)
     return memory.as_strided(placement.shape, placement.strides, placement.offset).detach()

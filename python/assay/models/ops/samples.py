@@ -7,19 +7,21 @@ import traceback
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from assay import _native
-from assay._native import CallForm, CaseKey, Destination, Placement, SampleId, VariedCall
+from assay._native import Arrangement, CallForm, CaseKey, Destination, Placement, Row, SampleId, VariedCall
 from assay.adapter.numerics import seed_libraries
-from assay.adapter.opinfo import Form, entries
+from assay.adapter.opinfo import Form
 from assay.adapter.ops import has_plain_storage
 from assay.errors import CaseFailure, describe, failing_as, is_out_of_memory
 from assay.ir.dtypes import dtype_name, is_inexact
 from assay.ir.trees import flatten, tensors_in, with_tensors
 from assay.models.ops import operands
 from assay.models.ops.calls import Call
+from assay.models.ops.names import entry_named
 from assay.models.ops.wording import call_in_words, traits
 from assay.subject import Sample, Unimplemented
 
@@ -34,11 +36,12 @@ class _Refused(Exception):
 class OpSamples:
     def __init__(self, key: CaseKey) -> None:
         """Raises `Unimplemented` if OpInfo says that the op does not take this dtype or mode."""
-        self._entry = entry = entries()[key.model]
+        self._entry = entry = entry_named(key.model)
         self._dtype = torch.float32 if key.dtype.startswith("amp") else getattr(torch, key.dtype)
         self._device, self._is_training = key.device, key.mode == "training"
         self._keeps_layouts = entry.addresses_storage
         self._forms: dict[int, list[Form]] = {}
+        self._rows: dict[int, list[Row]] = {}  # by the id of a form
         where = f"in {dtype_name(self._dtype)} on {key.device}"
         if not entry.takes(self._dtype, key.device, backward=False):
             raise Unimplemented(f"OpInfo does not list it {where}.")
@@ -72,7 +75,7 @@ class OpSamples:
                     forms = self._entry.forms(self._dtype, self._device, requires_grad=self._is_training)
                 except NotImplementedError as error:
                     raise Unimplemented(f"Its arguments cannot be made: {_first_line(error)}") from error
-            self._forms = {seed: forms}
+            self._forms, self._rows = {seed: forms}, {}
         if not self._forms[seed]:
             raise Unimplemented(f"OpInfo has no arguments for it on {self._device}.")
         return self._forms[seed]
@@ -83,11 +86,23 @@ class OpSamples:
             is_writable = torch.is_tensor(form.args[0]) and not form.broadcasts_input
             destinations += [Destination.IN_PLACE] * bool(entry.in_place and is_writable)
             destinations += [Destination.OUT] * (entry.takes_out and "out" not in form.kwargs)
+        rows = self._rows_called_by(form) if len(form.tensors) > 1 else []
         described = [
-            operands.describe(tensor, bounds, is_elementwise=entry.is_elementwise)
-            for tensor, bounds in zip(form.tensors, form.bounds, strict=True)
+            operands.describe(
+                tensor, form.bounds[i], rows, is_elementwise=entry.is_elementwise, is_first=i == 0
+            )
+            for i, tensor in enumerate(form.tensors)
         ]
         return CallForm(described, destinations, self._keeps_layouts)
+
+    def _rows_called_by(self, form: Form) -> list[Row]:
+        """In its forward pass, which is where its own arguments arrive."""
+        if id(form) not in self._rows:
+            self._rows[id(form)] = []
+            with contextlib.suppress(Exception), torch.no_grad():  # the form's own sample reports that
+                sizes = Call(self._entry.function, form.args, form.kwargs).result_sizes()
+                self._rows[id(form)] = [op.row for op, _ in sizes]
+        return self._rows[id(form)]
 
     def _try(self, form: Form, described: CallForm, id: SampleId, is_valid: bool) -> Sample:
         varied = _native.vary(described, id)
@@ -96,6 +111,8 @@ class OpSamples:
             self._refuse_if_misshapen(form, call)
         if varied.extent > _TRIAL_EXTENTS[-1]:
             self._refuse_if_too_large(form, described, id, varied.extent)
+        if any(operand.index_bound for operand in varied.operands):
+            _refuse_if_out_of_range(call)
         if varied.earlier:
             with contextlib.suppress(Exception):  # only what it leaves behind matters
                 self._call(form, varied, varied.earlier)[0].run()
@@ -127,11 +144,21 @@ class OpSamples:
                 labels[id(tensor)] = traits(placement.arrangement, operand.filling)
         args, kwargs = with_tensors((form.args, form.kwargs), lambda given: made[id(given)])
         in_place = self._entry.in_place if varied.destination is Destination.IN_PLACE else None
-        return Call(in_place or self._entry.function, args, kwargs), labels
+        arrange = partial(operands.arranged, varied.gradient_arrangement, varied.extent + 1)
+        return Call(
+            in_place or self._entry.function,
+            args,
+            kwargs,
+            arrange if self._arranges_gradient(varied) else None,
+        ), labels
+
+    def _arranges_gradient(self, varied: VariedCall) -> bool:
+        return self._is_training and varied.gradient_arrangement is not Arrangement.CONTIGUOUS
 
     def _words(self, call: Call, varied: VariedCall, labels: dict[int, str]) -> str:
         text = call_in_words(self._entry.name, call, labels)
         text += ", in place" * (varied.destination is Destination.IN_PLACE)
+        text += f", gradient{traits(varied.gradient_arrangement)}" * self._arranges_gradient(varied)
         return text + ", after the same call in another layout" * bool(varied.earlier)
 
     def _refuse_if_misshapen(self, form: Form, call: Call) -> None:
@@ -144,10 +171,10 @@ class OpSamples:
     def _refuse_if_too_large(self, form: Form, described: CallForm, id: SampleId, extent: int) -> None:
         """A result can grow with a power of its operands' size, as an outer product does."""
         try:
-            small, large = (
-                self._call(form, _native.vary(described, id, trial))[0].result_sizes()
-                for trial in _TRIAL_EXTENTS
-            )
+            trials = [_native.vary(described, id, trial) for trial in _TRIAL_EXTENTS]
+            has_new_indices = any(operand.index_bound for varied in trials for operand in varied.operands)
+            calls = [self._call(form, varied)[0] for varied in trials]
+            small, large = ((call.on_cpu() if has_new_indices else call).result_sizes() for call in calls)
         except Exception as error:
             raise _Refused from error
         for key, size in large.items():
@@ -172,6 +199,14 @@ class OpSamples:
         return True
 
 
+def _refuse_if_out_of_range(call: Call) -> None:
+    """A device does not check its indices, or is lost when one is bad."""
+    try:
+        call.on_cpu().run()
+    except Exception as error:
+        raise _Refused from error
+
+
 def _with_out(call: Call, varied: VariedCall, labels: dict[int, str]) -> Call:
     result = call.run()
     parts = list(result) if isinstance(result, list | tuple) else [result]
@@ -186,7 +221,7 @@ def _with_out(call: Call, varied: VariedCall, labels: dict[int, str]) -> Call:
 
 
 def _is_unimplemented(error: Exception) -> bool:
-    signs = ("not implemented for", "is only supported on")
+    signs = ("not implemented for", "is only supported on", "no autograd formula was registered")
     return isinstance(error, NotImplementedError) or any(sign in str(error) for sign in signs)
 
 
