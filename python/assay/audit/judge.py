@@ -62,10 +62,11 @@ class Pair:
         self.allowance.score_elements(lend(observed), lend(exact), lend(spread), lend(scores))
         return scores
 
-    def screen(self, oracle: Oracle, criteria: Criteria) -> Verdict:
-        """Judges it against the envelope that it has, with no further lanes."""
+    def screen(self, oracle: Oracle, criteria: Criteria | None = None) -> Verdict:
+        """Judges it against the envelope that it has, with no further lanes; by default as a library op."""
         if verdict := self.misfit():
             return verdict
+        criteria = criteria or oracle.criteria(_native.Scope.LIBRARY_OP, _native.OpModel(), narrow=False)
         scores = Scores(oracle)
         self.score(scores)
         return criteria.screen(scores.read()[0])

@@ -41,7 +41,7 @@ def draws_like(op: Op, named: Named, drawn: torch.Tensor) -> Iterator[Draws]:
     draws = _repeated(op, named, calls, math.ceil(enough / calls))
     yield draws
     if can_grow and draws.values.numel() < enough / 4:
-        yield _repeated(op, _enlarged(op, named, drawn, enough // 2), 2, enough // 2)
+        yield _repeated(op, enlarged(op, named, drawn, enough // 2), 2, enough // 2)
 
 
 def first_picks(op: Op, named: Named) -> tuple[torch.Tensor, torch.Tensor] | None:
@@ -119,7 +119,7 @@ def _batchable(op: Op, named: Named) -> list[str]:
     ]
 
 
-def _enlarged(op: Op, named: Named, drawn: torch.Tensor, enough: int) -> Named:
+def enlarged(op: Op, named: Named, drawn: torch.Tensor, enough: int) -> Named:
     """The same call for a batch of such results."""
     named = named | {name: named[name].new_empty(0) for name in op.outs}
     if "num_samples" in named:

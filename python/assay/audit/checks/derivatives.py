@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from assay import _native
 from assay._native import Outcome, Scope, Side, Stage
 from assay.adapter.autograd_graph import has_tangents
 from assay.adapter.ops import has_plain_storage, latest_autograd_node
@@ -134,8 +133,7 @@ class DerivativesCheck:
         blamed = {op for finding in self._record.wrong_so_far(Side.EAGER) for op in finding.ops[:1]}
         if pair is None or blamed & {kept.label, *labels.seen}:
             return None
-        criteria = self._oracle.criteria(Scope.LIBRARY_OP, _native.OpModel(), narrow=False)
-        return Assessment(pair.screen(self._oracle, criteria))
+        return Assessment(pair.screen(self._oracle))
 
     def _judge(self, kept: _Kept) -> None:
         try:

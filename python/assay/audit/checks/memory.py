@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from assay._native import OpModel, Scope, Side, Stage
+from assay._native import OpModel, Side, Stage
 from assay.adapter.ops import has_plain_storage
 from assay.adapter.watcher import Args, Kwargs, Watcher
 from assay.audit.judge import Assessment, Pair
@@ -17,10 +17,10 @@ from assay.ir.op import Op
 from assay.ir.tensors import bits_of, facts_of, view_like, whole_storage
 from assay.ir.trees import tensors_in, with_tensors
 
-_VIEW = "the view shares its base's memory, and has the right shape, offset, strides, dtype and sign"
+VIEW = "the view shares its base's memory, and has the right shape, offset, strides, dtype and sign"
 _VIEW_READ = "the view's elements, when copied to the host, are those that it addresses"
 _ALLOCATION = "the new tensor has the right shape, strides and dtype, and memory for them"
-_GUARD = "the memory around the result keeps its bytes"
+GUARD = "the memory around the result keeps its bytes"
 
 
 def check_memory(oracle: Oracle, record: Record, step: Step) -> None:
@@ -47,7 +47,7 @@ class _Memory(Watcher):
 
     def _view(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
         """Or an allocation, which is a view of new memory."""
-        twin_args, twin_kwargs = with_tensors((args, kwargs), _without_values)
+        twin_args, twin_kwargs = with_tensors((args, kwargs), without_values)
         if op.is_allocator:
             twin_kwargs |= {"device": torch.device("meta"), "pin_memory": None}
         result = op.target(*args, **kwargs)
@@ -59,9 +59,9 @@ class _Memory(Watcher):
         except NotImplementedError as error:
             self._record.unchecked(Gap(Reason.NO_REFERENCE, op.label, str(error)), "ops")
             return result
-        observed = [n for view in views for n in _geometry(view, args[0])]
-        exact = [n for view in right for n in _geometry(view, twin_args[0])]
-        identity = _ALLOCATION if op.is_allocator else _VIEW
+        observed = [n for view in views for n in geometry(view, args[0])]
+        exact = [n for view in right for n in geometry(view, twin_args[0])]
+        identity = _ALLOCATION if op.is_allocator else VIEW
         self._judge(op, args, identity, torch.tensor([0, *observed]), torch.tensor([0, *exact]))
         # On the host, elements at the right addresses are the right values.
         if observed == exact and op.is_view and views and views[-1].numel() and not views[-1].is_cpu:
@@ -73,26 +73,23 @@ class _Memory(Watcher):
     def _write(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
         written = tensors_in(op.written(args, kwargs))
         roomy = [tensor for tensor in written if tensor.nbytes < tensor.untyped_storage().nbytes()]
-        before = [(tensor.shape, _bytes_around(tensor, written)) for tensor in roomy]
+        before = [(tensor.shape, bytes_around(tensor, written)) for tensor in roomy]
         result = op.target(*args, **kwargs)
         for tensor, (shape, around) in zip(roomy, before, strict=True):
             if tensor.shape == shape:  # an `out` of another shape is resized, and may then lie anywhere
-                self._judge(op, args, _GUARD, _bytes_around(tensor, written), around)
+                self._judge(op, args, GUARD, bytes_around(tensor, written), around)
         return result
 
     def _judge(self, op: Op, args: Args, identity: str, observed: torch.Tensor, exact: torch.Tensor) -> None:
-        oracle, model = self._oracle, OpModel()
-        pair = Pair(observed, exact, oracle.allowance(model, exact.dtype), identity=identity)
-        assessment = Assessment(
-            pair.screen(oracle, oracle.criteria(Scope.LIBRARY_OP, model, False)), pair=pair
-        )
+        pair = Pair(observed, exact, self._oracle.allowance(OpModel(), exact.dtype), identity=identity)
+        assessment = Assessment(pair.screen(self._oracle), pair=pair)
         self._record.obligations("ops", [None])
         if assessment.is_wrong:
             finding = self._record.find(assessment, Side.EAGER, Stage.OP, Place(), ops=[op.label])
             finding.inputs = [facts_of(tensor) for tensor in tensors_in(args)]
 
 
-def _without_values(tensor: torch.Tensor) -> torch.Tensor:
+def without_values(tensor: torch.Tensor) -> torch.Tensor:
     """A twin on the meta device, where no backend's kernel runs."""
     memory = torch.empty(
         tensor.untyped_storage().nbytes() // tensor.itemsize, dtype=tensor.dtype, device="meta"
@@ -102,7 +99,7 @@ def _without_values(tensor: torch.Tensor) -> torch.Tensor:
     return torch._neg_view(twin) if tensor.is_neg() else twin
 
 
-def _geometry(view: torch.Tensor, base: object) -> list[int]:
+def geometry(view: torch.Tensor, base: object) -> list[int]:
     """Leaves out what addresses no element, such as the stride of an axis of one."""
     kind = [view.itemsize, view.is_floating_point(), view.is_complex(), view.is_conj(), view.is_neg()]
     if not view.numel():
@@ -122,7 +119,7 @@ def _geometry(view: torch.Tensor, base: object) -> list[int]:
     ]
 
 
-def _bytes_around(tensor: torch.Tensor, written: list[torch.Tensor]) -> torch.Tensor:
+def bytes_around(tensor: torch.Tensor, written: list[torch.Tensor]) -> torch.Tensor:
     """A copy of its storage, with zeros wherever the op may write."""
     storage = tensor.untyped_storage()
     memory = torch.empty(0, dtype=torch.uint8, device=tensor.device).set_(storage).to("cpu", copy=True)
