@@ -3,6 +3,7 @@
 from . import (
     attention,
     authored,
+    corners,
     eager_kernels,
     experts,
     held_out,
@@ -18,6 +19,7 @@ __all__ = [
     "FAULTS",
     "attention",
     "authored",
+    "corners",
     "eager_kernels",
     "experts",
     "held_out",

@@ -134,3 +134,8 @@ def in_graph_pass(hook, *ops):
             setattr(config, hook, before)
 
     return _fault(install)
+
+
+def packed(x):
+    """What a kernel reads that takes its operand for contiguous."""
+    return x.as_strided(x.shape, torch.empty(x.shape, device="meta").stride())

@@ -88,6 +88,10 @@ void bind_lanes(nb::module_& module) {
            [](const Lane& lane, const Site& site, int dtype, std::uint64_t draw) {
              return as_disturbance(lane.on_output(site, static_cast<DType>(dtype), draw));
            })
+      .def("on_coordinates",
+           [](const Lane& lane, const Site& site, int dtype, std::uint64_t draw) {
+             return as_disturbance(lane.on_coordinates(site, static_cast<DType>(dtype), draw));
+           })
       .def("on_stored",
            [](const Lane& lane, int dtype, std::uint64_t draw) {
              return as_disturbance(lane.on_stored(static_cast<DType>(dtype), draw));

@@ -33,9 +33,9 @@ void bind_variation(nanobind::module_& module) {
   ASSAY_BIND_STRUCT(module, Domain, low, high, excludes_zero, is_whole, is_complex, lowest, largest,
                     smallest_normal);
   nb::class_<Operand>(module, "CallOperand")
-      .def(nb::init<Extents, std::optional<Domain>, bool, bool, bool>(), nb::arg("shape"),
+      .def(nb::init<Extents, std::optional<Domain>, bool, bool, bool, bool>(), nb::arg("shape"),
            nb::arg("domain").none(), nb::arg("is_index"), nb::arg("repeats") = false,
-           nb::arg("is_count") = false);
+           nb::arg("is_written") = false, nb::arg("is_count") = false);
   nb::class_<CallForm>(module, "CallForm")
       .def(nb::init<std::vector<Operand>, std::vector<Destination>, bool>());
   nb::class_<SampleId>(module, "SampleId").def(nb::init<std::uint64_t, std::uint64_t, int>());

@@ -41,7 +41,8 @@ def results(subject, row):
 
 def test_the_index_lists_every_fault_once(faults):
     standalone = {path.name for path in FOLDER.glob("*.py")} - NOT_FAULTS
-    assert sorted(row["fault"] for row in ROWS) == sorted([*faults, *standalone])
+    corners = csv.DictReader((FOLDER / "corners.csv").read_text().splitlines())
+    assert sorted(row["fault"] for row in (*ROWS, *corners)) == sorted([*faults, *standalone])
 
 
 @pytest.mark.parametrize(

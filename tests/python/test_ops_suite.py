@@ -47,16 +47,16 @@ def test_stray_writes_and_copied_views_are_told_apart(faulty):
 
 def test_a_sound_op_passes_with_every_sample_and_compiles_nothing(faulty):
     case = faulty[2]["exp"]
-    assert (case["status"], case["counters"]["samples"]) == ("pass", 64)
-    assert case["coverage"]["ops"]["judged"] > 64 and "compile" not in case["phase_seconds"]
+    assert (case["status"], case["counters"]["samples"]) == ("pass", 100)
+    assert case["coverage"]["ops"]["judged"] > 100 and "compile" not in case["phase_seconds"]
 
 
 def test_a_sample_that_crashes_or_raises_costs_only_itself(faulty):
     crashed, raised = faulty[2]["erf"], faulty[2]["atan"]
     assert crashed["status"] == "fail_accuracy" and "in sample" in crashed["error"]
-    assert crashed["counters"]["samples"] + crashed["counters"]["samples_lost"] == 64
+    assert crashed["counters"]["samples"] + crashed["counters"]["samples_lost"] == 100
     assert raised["status"] == "eager_fail_to_run" and "no kernel for these strides" in raised["error"]
-    assert raised["counters"]["samples"] + raised["counters"]["samples_failed"] == 64
+    assert raised["counters"]["samples"] + raised["counters"]["samples_failed"] == 100
 
 
 def test_what_is_not_implemented_is_skipped_and_listed(faulty):

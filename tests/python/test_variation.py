@@ -14,7 +14,7 @@ DESTINATIONS = list(Destination)
 
 def calls(*operands, count=400, attempt=0, seed=7):
     form = CallForm(list(operands), DESTINATIONS, False)
-    return [_native.vary(form, SampleId(seed, number, attempt)) for number in range(count) if number % 8]
+    return [_native.vary(form, SampleId(seed, number, attempt)) for number in range(count) if number % 16]
 
 
 def free(*shape):
@@ -80,7 +80,9 @@ def test_the_last_attempt_is_the_form_as_given():
 
 
 def test_every_form_comes_before_any_repeats():
-    assert sorted(_native.form_of_sample(SampleId(3, n, 0), 11) for n in range(11, 22)) == list(range(11))
+    assert sorted(_native.form_of_sample(SampleId(3, n, 0), [2] * 11) for n in range(11, 22)) == list(
+        range(11)
+    )
 
 
 @pytest.mark.parametrize("filling", Filling)

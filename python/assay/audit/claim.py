@@ -21,7 +21,7 @@ from assay.ir.dtypes import is_inexact, is_narrow
 from assay.ir.fragment import Fragment, Node, Ref
 from assay.ir.gap import CannotJudge, Reason, gap_from
 from assay.ir.op import Op, Role
-from assay.ir.tensors import copy_of, without_unset
+from assay.ir.tensors import agreeing_where_neither_is_finite, copy_of, without_unset
 from assay.ir.trees import dtypes_in
 
 # Claims wait for their scores in batches, holding this share of the device's allocated memory at most.
@@ -133,6 +133,8 @@ class Claim:
                 pair.dtypes = observed.dtype, self.right_dtype
             if leaves_unset and not pair.misfit():
                 pair.observed = without_unset(observed, exact)
+            if self.second_opinion and not pair.misfit():
+                pair.exact = agreeing_where_neither_is_finite(exact, observed)
             yield i, pair
 
     def _residuals_in(self, oracle: Oracle) -> list[Pair]:

@@ -161,7 +161,7 @@ class Step:
                     0, 16, root.shape, np.int8
                 )
                 halvings = int(math.log2(max(1, root.numel() / _COTANGENT_ELEMENTS)) / 2)
-                self._cotangents[key] = torch.tensor(draws * 2 - 7).to(root.dtype).div_(2 ** (4 + halvings))
+                self._cotangents[key] = (torch.tensor(draws * 2 - 7) / 2 ** (4 + halvings)).to(root.dtype)
             cotangent, arrange = (
                 self._cotangents[key].to(root.device, copy=True),
                 self.subject.arrange_gradient,

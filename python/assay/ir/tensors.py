@@ -6,7 +6,7 @@ import torch
 from torch.utils.dlpack import to_dlpack
 
 from assay import _native
-from assay.ir.dtypes import dtype_name
+from assay.ir.dtypes import dtype_name, in_float64
 
 WIDEST_VECTOR = 64
 
@@ -95,6 +95,14 @@ def without_unset(observed: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
     if not (exact.is_floating_point() and observed.is_floating_point()):
         return observed
     return torch.where(exact.isnan().to(observed.device), observed.new_full((), torch.nan), observed)
+
+
+def agreeing_where_neither_is_finite(exact: torch.Tensor, observed: torch.Tensor) -> torch.Tensor:
+    """Two formulas for one op may differ on whether an infinity in it ends as one, or as NaN."""
+    if not exact.is_floating_point() or exact.isfinite().all():
+        return exact
+    own = in_float64(observed.to(exact.device))
+    return torch.where(exact.isfinite() | own.isfinite(), exact, own)
 
 
 def poison(tensor: torch.Tensor) -> torch.Tensor:

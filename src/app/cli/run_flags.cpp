@@ -112,7 +112,7 @@ void add_scenario_flags(CLI::App& command, RunFlags& flags) {
   audit.value("--oracle", "WHERE", settings.oracle, "auto, or cpu to keep the fp64 reference off the device");
 
   FlagGroup ops(command, "The ops suite");
-  ops.value("--effort", "N", settings.effort, "Samples in each case (default 64)")->check(at_least(1));
+  ops.value("--effort", "N", settings.effort, "Samples in each case (default 100)")->check(at_least(1));
   ops.repeatable("--sample", "LIST", settings.samples, "Only the samples with these numbers")
       ->delimiter(',')
       ->check(at_least(0));

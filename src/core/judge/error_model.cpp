@@ -154,6 +154,12 @@ std::optional<Noise> Lane::on_input(const Site& site, DType dtype, std::uint64_t
   return noise;
 }
 
+std::optional<Noise> Lane::on_coordinates(const Site& site, DType dtype, std::uint64_t draw) const {
+  std::optional<Noise> noise = on_input(site, dtype, draw);
+  if (noise) noise->absolute = noise->relative + std::ldexp(noise->ulps, -noise->format.precision);
+  return noise;
+}
+
 std::optional<Noise> Lane::on_output(const Site& site, DType dtype, std::uint64_t draw) const {
   const OpModel& model = site.model;
   if (exact() || model.kind <= OpKind::kRanking || dtype == DType::kFloat4Pair) return std::nullopt;

@@ -63,6 +63,9 @@ struct Lane {
   // Each gives nothing where the value stays as it is. `draw` numbers the tensors along the computation.
   std::optional<numeric::Noise> on_input(const Site& site, numeric::DType dtype, std::uint64_t draw) const;
   std::optional<numeric::Noise> on_output(const Site& site, numeric::DType dtype, std::uint64_t draw) const;
+  // For an input to which the op adds one, as it does to sampling coordinates in [-1, 1].
+  std::optional<numeric::Noise> on_coordinates(const Site& site, numeric::DType dtype,
+                                               std::uint64_t draw) const;
   // A stored buffer, which a fused consumer may have read or recomputed before it was rounded.
   std::optional<numeric::Noise> on_stored(numeric::DType dtype, std::uint64_t draw) const;
   // The part of that rounding, relative to each magnitude, that all elements share. Values on one grid plus

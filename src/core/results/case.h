@@ -71,7 +71,7 @@ struct Settings {
   bool fullgraph = false;
 
   // The ops suite.
-  int effort = 64;                    // samples in each case
+  int effort = 100;                   // samples in each case
   std::vector<std::int64_t> samples;  // only these, whatever the effort
   bool large = false;                 // also tensors past 2^31 and 2^32 elements
 

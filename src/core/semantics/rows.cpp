@@ -147,10 +147,13 @@ std::span<const Entry> entries() {
        "_upsample_bilinear2d_aa_backward _upsample_bicubic2d_aa_backward _upsample_lanczos2d_aa_backward "
        "upsample_nearest1d_backward upsample_nearest2d_backward upsample_nearest3d_backward "
        "_upsample_nearest_exact1d_backward _upsample_nearest_exact2d_backward "
-       "_upsample_nearest_exact3d_backward grid_sampler grid_sampler_2d grid_sampler_3d cudnn_grid_sampler "
-       "grid_sampler_2d_backward grid_sampler_3d_backward cudnn_grid_sampler_backward torchvision.roi_align "
+       "_upsample_nearest_exact3d_backward torchvision.roi_align "
        "torchvision._roi_align_backward torchvision.deform_conv2d torchvision._deform_conv2d_backward",
        {.kind = kResample, .terms = kLongestAxis, .second_opinion = "none"}},
+      {"grid_sampler grid_sampler_2d grid_sampler_3d cudnn_grid_sampler cudnn_grid_sampler_backward",
+       {.kind = kResample, .terms = kLongestAxis, .coordinates = 1, .second_opinion = "none"}},
+      {"grid_sampler_2d_backward grid_sampler_3d_backward",
+       {.kind = kResample, .terms = kLongestAxis, .coordinates = 2, .second_opinion = "none"}},
       {"upsample_nearest1d upsample_nearest2d upsample_nearest3d",
        {.kind = kMove, .keeps_whole = true, .second_opinion = "none"}},
       {"torchvision.nms torchvision.roi_pool torchvision._roi_pool_backward", {}},

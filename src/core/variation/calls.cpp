@@ -4,78 +4,18 @@
 #include <array>
 #include <numeric>
 
-#include "core/variation/sizes.h"
+#include "core/variation/resizing.h"
 
 namespace assay::variation {
 namespace {
 
-constexpr std::int64_t kMostElements = std::int64_t{1} << 17;  // in one operand
-constexpr int kUnvariedEvery = 8;
+constexpr int kUnvariedEvery = 16;
 // The first attempts that go without each kind of change.
 constexpr int kWithOneSize = 2;
 constexpr int kWithoutSizes = 4;
 constexpr int kWithoutValues = 5;
 // Beside a long axis, another may be as long as this, such as the channels beside the positions.
 constexpr std::int64_t kLongestSecondExtent = 65;
-
-// Operands that must agree in a size either line up from the right, or have that size in common.
-struct Resizing {
-  std::int64_t from = 0;
-  std::int64_t place_from_right = 0;  // counted from 1; 0 for every axis of that size
-
-  [[nodiscard]] Extents apply(Extents shape, std::int64_t to) const {
-    for (std::int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-      const bool is_meant = place_from_right == 0 || std::ssize(shape) - axis == place_from_right;
-      if (is_meant && shape[axis] == from) shape[axis] = to;
-    }
-    return shape;
-  }
-};
-
-std::vector<Resizing> resizings_of(const std::vector<Operand>& operands, bool by_place,
-                                   std::int64_t shortest) {
-  std::vector<Resizing> found;
-  for (const Operand& operand : operands) {
-    for (std::int64_t axis = 0; axis < std::ssize(operand.shape); ++axis) {
-      const Resizing resizing{operand.shape[axis], by_place ? std::ssize(operand.shape) - axis : 0};
-      const auto can_follow = [&](const Operand& other) {
-        // An index need not line up from the right with what it addresses.
-        if (other.is_index) return other.repeats || std::ranges::count(other.shape, resizing.from) == 0;
-        return other.domain || resizing.apply(other.shape, 0) == other.shape;
-      };
-      if (resizing.from >= shortest && std::ranges::all_of(operands, can_follow)) found.push_back(resizing);
-    }
-  }
-  return found;
-}
-
-std::int64_t longest_that_fits(const std::vector<Operand>& operands, Resizing resizing) {
-  const auto fits = [&](std::int64_t extent) {
-    return std::ranges::all_of(operands, [&](const Operand& operand) {
-      double count = 1;  // which may be beyond any integer
-      for (const std::int64_t each : resizing.apply(operand.shape, extent))
-        count *= static_cast<double>(std::max<std::int64_t>(each, 1));
-      return count <= kMostElements;
-    });
-  };
-  std::int64_t extent = kMostElements;
-  while (extent > 1 && !fits(extent)) extent = extent * 3 / 4;
-  return extent;
-}
-
-// Gives the new extent, which is drawn up to `most` and then cut to `cut`, or -1 if nothing is resized.
-std::int64_t resize(std::vector<Operand>& operands, std::int64_t most, std::int64_t cut, Dice dice) {
-  const bool by_place = !dice.one_in(3);
-  // An axis of one is mostly there to be broadcast.
-  const auto resizings = resizings_of(operands, by_place, by_place && dice.one_in(4) ? 1 : 2);
-  if (resizings.empty()) return -1;
-  const Resizing resizing = dice.pick(resizings);
-  const std::int64_t longest = std::min(most, longest_that_fits(operands, resizing));
-  const std::int64_t extent = std::min(cut, dice.one_in(16) ? 0 : draw_extent(longest, dice));
-  if (extent < resizing.from && std::ranges::any_of(operands, &Operand::is_index)) return -1;
-  for (Operand& operand : operands) operand.shape = resizing.apply(operand.shape, extent);
-  return extent;
-}
 
 Filling draw_filling(Dice& dice) {
   using enum Filling;
@@ -93,11 +33,17 @@ Filling filling_for(const Operand& operand, Filling wanted, bool is_spared) {
 
 }  // namespace
 
-std::int64_t form_of_sample(SampleId sample, std::int64_t forms) {
-  Extents order(forms);
+std::int64_t form_of_sample(SampleId sample, const std::vector<std::int64_t>& elements) {
+  Extents order(elements.size());
   std::iota(order.begin(), order.end(), 0);
-  Dice{sample.seed, sample.number / order.size()}.shuffle(order);
-  return order[sample.number % order.size()];
+  std::uint64_t number = sample.number;
+  if (number >= order.size() && std::ranges::max(elements) > 1) {
+    number -= order.size();
+    std::erase_if(order, [&](std::int64_t form) { return elements[form] <= 1; });
+    number += order.size();
+  }
+  Dice{sample.seed, number / order.size()}.shuffle(order);
+  return order[number % order.size()];
 }
 
 VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_t> longest_extent) {
@@ -133,7 +79,7 @@ VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_
     if (operand.repeats && spreads_indices) varied.index_bound = std::max<std::int64_t>(long_extent, 0);
 
     Dice layout_dice{dice.bits()};
-    const bool is_written = i == 0 && call.destination == Destination::kInPlace;
+    const bool is_written = operand.is_written || (i == 0 && call.destination == Destination::kInPlace);
     const Arrangement arrangement = varies_layouts
                                         ? draw_arrangement(operand.domain && !is_written, layout_dice)
                                         : Arrangement::kContiguous;

@@ -15,9 +15,10 @@ struct Operand {
   Extents shape;
   // With one, any values from it will do, at any size. Without, the values have a structure and are kept.
   std::optional<Domain> domain;
-  bool is_index = false;  // its values may address another operand, which must therefore not shrink
-  bool repeats = false;   // an index of which any list of valid values will do, however long
-  bool is_count = false;  // of iterations, such as a polynomial's degree, so that it must not be enormous
+  bool is_index = false;    // its values may address another operand, which must therefore not shrink
+  bool repeats = false;     // an index of which any list of valid values will do, however long
+  bool is_written = false;  // even by the op's plain form, as running statistics are
+  bool is_count = false;    // of iterations, such as a polynomial's degree, so that it must not be enormous
 };
 
 enum class Destination { kFresh, kInPlace, kOut };
@@ -55,8 +56,9 @@ struct SampleId {
   int attempt = 0;
 };
 
-// Consecutive samples visit every form before any comes again.
-std::int64_t form_of_sample(SampleId sample, std::int64_t forms);
+// Consecutive samples visit every form before any comes again. `elements` has those of each form's largest
+// operand: a scalar or an empty form has few variations, and comes only once.
+std::int64_t form_of_sample(SampleId sample, const std::vector<std::int64_t>& elements);
 
 // With `longest_extent`, the same variation with its long axis cut short.
 VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_t> longest_extent = {});

@@ -98,9 +98,10 @@ std::vector<double> draw_values(const Domain& domain, Filling filling, std::int6
   if (filling == Filling::kNonFinite && count > 0) {
     // Only a few, so that most of a reduction's results still say something.
     constexpr std::array kSpecial{std::numeric_limits<double>::quiet_NaN(), kUnbounded, -kUnbounded};
-    for (auto left = 1 + dice.below(3); left > 0; --left) {
+    const std::int64_t first = dice.below(3);
+    for (auto left = dice.pick(std::array{1, 2, 3, 3}); left > 0; --left) {
       const std::int64_t at = dice.one_in(3) ? count - 1 : dice.below(count);
-      values[at] = dice.pick(kSpecial);
+      values[at] = kSpecial.at((first + left) % 3);
     }
   }
   return values;

@@ -64,6 +64,8 @@ class EagerCall:
             if isinstance(value, torch.Tensor) and i not in row.scratch
             if not any(value is tensor for tensor in (*self.overwritten, *drawn))
         }
+        if row.normalises and self.inputs and not self.inputs[0].numel():
+            judged = dict(list(judged.items())[:1])  # the statistics of nothing are undefined
         judged.update(zip(self._written, self.overwritten, strict=True))
         if second_opinion and any(is_inexact(value.dtype) for value in judged.values()):
             # Which of two tied elements an index names is the kernel's own choice.

@@ -99,6 +99,10 @@ class Runner:
                 in_place = any(leaf is target for target in written)
                 if in_place:
                     overwritten.append((value, dtype))
+                if op.row.coordinates >= 0 and leaf is node.args[op.row.coordinates]:
+                    return self.oracle.widen(
+                        value, self.lane.on_coordinates(noisy, code_of(dtype), self._draw())
+                    )
                 return self._disturb_input(op, noisy, value, dtype, in_place)
             if isinstance(leaf, torch.dtype):
                 return wide(leaf)

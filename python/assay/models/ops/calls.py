@@ -1,11 +1,12 @@
 """One call of an op, which can be made again and again on fresh copies of its arguments."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
+from assay._native import Row
 from assay.adapter.ops import has_plain_storage
 from assay.adapter.watcher import Args, Kwargs, Watcher
 from assay.ir.copying import Mover
@@ -15,6 +16,19 @@ from assay.models.losses import mean_of_all
 from assay.subject import Calling, Instance, Subject
 
 _ELEMENTS_PER_TENSOR = 4096  # take as long to judge as one more tensor does
+
+
+@dataclass
+class Trace:
+    """What a call was seen to do."""
+
+    # For each op on its way, the cost of its number of results and then of each result, in elements.
+    sizes: dict[tuple[Op, int], int] = field(default_factory=dict)
+    written: set[int] = field(default_factory=set)  # the ids of the arguments that it overwrites
+
+    @property
+    def rows(self) -> list[Row]:
+        return [op.row for op, _ in self.sizes]
 
 
 @dataclass
@@ -29,18 +43,25 @@ class Call:
 
     def run(self) -> Any:
         """With its backward pass, if it has one."""
-        args, kwargs = self._copies()
+        return self._run_on(*self._copies())
+
+    def _run_on(self, args: Args, kwargs: Kwargs) -> Any:
         result = self.function(*args, **kwargs)
         if roots := [tensor for tensor in tensors_in(result) if tensor.requires_grad]:
             torch.autograd.backward(roots, [_ones_for(root) for root in roots])
         return result
 
-    def result_sizes(self) -> dict[tuple[Op, int], int]:
-        """For each op on its way, the cost of its number of results and then of each result, in elements."""
-        measuring = _Measuring()
-        with measuring:
-            self.run()
-        return measuring.sizes
+    def trace(self) -> Trace:
+        copies, tracing = self._copies(), _Tracing()
+        with tracing:
+            self._run_on(*copies)
+        pairs = zip(tensors_in((self.args, self.kwargs)), tensors_in(copies), strict=True)
+        written = {
+            id(given)
+            for given, copy in pairs
+            if has_plain_storage(copy) and copy.untyped_storage() in tracing.written
+        }
+        return Trace(tracing.sizes, written)
 
     def has_valid_shapes(self) -> bool:
         """According to the meta kernels, which read no memory. False too for an op that has none."""
@@ -75,12 +96,17 @@ def _ones_for(root: torch.Tensor) -> torch.Tensor:
     return root.new_ones(root.shape) if has_plain_storage(root) else torch.ones_like(root)
 
 
-class _Measuring(Watcher):
+class _Tracing(Watcher):
     def __init__(self) -> None:
         super().__init__()
         self.sizes: dict[tuple[Op, int], int] = {}
+        self.written: set[torch.UntypedStorage] = set()
 
     def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
+        self.written |= {
+            tensor.untyped_storage()
+            for tensor in filter(has_plain_storage, tensors_in(op.written(args, kwargs)))
+        }
         result = op.target(*args, **kwargs)
         parts = tensors_in(result)
         for i, size in enumerate([len(parts) * _ELEMENTS_PER_TENSOR, *(part.numel() for part in parts)]):

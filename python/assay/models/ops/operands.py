@@ -1,16 +1,16 @@
 """Describes a form's tensors to the generator, and makes the tensors that it asks for."""
 
 import math
-from collections.abc import Collection
 
 import torch
 
 from assay import _native
-from assay._native import Arrangement, CallOperand, Domain, Filling, Placement, Row, VariedOperand
+from assay._native import Arrangement, CallOperand, Domain, Filling, Placement, VariedOperand
 from assay.adapter.opinfo import Bounds
 from assay.adapter.ops import has_plain_storage
 from assay.ir.dtypes import is_inexact
 from assay.ir.tensors import copy_into
+from assay.models.ops.calls import Trace
 
 # In gaps and guard bands. Few ops leave it as it is, whereas most would leave a NaN.
 _FILLER = -85.3
@@ -19,20 +19,19 @@ _FILLER = -85.3
 def describe(
     tensor: torch.Tensor,
     bounds: Bounds | None,
-    rows: Collection[Row],
+    trace: Trace,
     *,
     is_elementwise: bool,
     is_first: bool,
 ) -> CallOperand:
-    """`rows` are those of the ops that its form calls."""
     is_integer = not is_inexact(tensor.dtype) and tensor.dtype != torch.bool
     is_bounded = bounds is None or (bounds.low, bounds.high) != (None, None)
     is_index = is_integer and is_bounded and not is_elementwise
     is_packed = tensor.is_floating_point() and tensor.element_size() == 1
     domain = None if bounds is None or is_index or is_packed else _domain(tensor.dtype, bounds)
-    repeats = is_index and any(row.takes_any_indices for row in rows)
-    is_count = not is_first and any(row.iterates for row in rows)
-    return CallOperand(tensor.shape, domain, is_index, repeats, is_count)
+    repeats = is_index and any(row.takes_any_indices for row in trace.rows)
+    is_count = not is_first and any(row.iterates for row in trace.rows)
+    return CallOperand(tensor.shape, domain, is_index, repeats, id(tensor) in trace.written, is_count)
 
 
 def _domain(dtype: torch.dtype, bounds: Bounds) -> Domain:

@@ -8,11 +8,21 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 
 from assay import _native
-from assay._native import Arrangement, CallForm, CaseKey, Destination, Placement, Row, SampleId, VariedCall
+from assay._native import (
+    Arrangement,
+    CallForm,
+    CaseKey,
+    Destination,
+    Filling,
+    Placement,
+    SampleId,
+    VariedCall,
+)
 from assay.adapter.numerics import seed_libraries
 from assay.adapter.opinfo import Form
 from assay.adapter.ops import has_plain_storage
@@ -20,7 +30,7 @@ from assay.errors import CaseFailure, describe, failing_as, is_out_of_memory
 from assay.ir.dtypes import dtype_name, is_inexact
 from assay.ir.trees import flatten, tensors_in, with_tensors
 from assay.models.ops import operands
-from assay.models.ops.calls import Call
+from assay.models.ops.calls import Call, Trace
 from assay.models.ops.names import entry_named
 from assay.models.ops.wording import call_in_words, traits
 from assay.subject import Sample, Unimplemented
@@ -41,7 +51,7 @@ class OpSamples:
         self._device, self._is_training = key.device, key.mode == "training"
         self._keeps_layouts = entry.addresses_storage
         self._forms: dict[int, list[Form]] = {}
-        self._rows: dict[int, list[Row]] = {}  # by the id of a form
+        self._traces: dict[int, Trace] = {}  # by the id of a form
         where = f"in {dtype_name(self._dtype)} on {key.device}"
         if not entry.takes(self._dtype, key.device, backward=False):
             raise Unimplemented(f"OpInfo does not list it {where}.")
@@ -52,7 +62,8 @@ class OpSamples:
     def __call__(self, seed: int, number: int) -> Sample:
         forms = self._forms_for(seed)
         own_seed = (seed * 2**32 + zlib.crc32(self._entry.name.encode())) % 2**64
-        form = forms[_native.form_of_sample(SampleId(own_seed, number, 0), len(forms))]
+        elements = [max((tensor.numel() for tensor in form.tensors), default=0) for form in forms]
+        form = forms[_native.form_of_sample(SampleId(own_seed, number, 0), elements)]
         described, last = self._describe(form), _native.VARIATION_ATTEMPTS - 1
         absent = []
         for attempt in range(last + 1):
@@ -75,7 +86,7 @@ class OpSamples:
                     forms = self._entry.forms(self._dtype, self._device, requires_grad=self._is_training)
                 except NotImplementedError as error:
                     raise Unimplemented(f"Its arguments cannot be made: {_first_line(error)}") from error
-            self._forms, self._rows = {seed: forms}, {}
+            self._forms, self._traces = {seed: forms}, {}
         if not self._forms[seed]:
             raise Unimplemented(f"OpInfo has no arguments for it on {self._device}.")
         return self._forms[seed]
@@ -86,23 +97,22 @@ class OpSamples:
             is_writable = torch.is_tensor(form.args[0]) and not form.broadcasts_input
             destinations += [Destination.IN_PLACE] * bool(entry.in_place and is_writable)
             destinations += [Destination.OUT] * (entry.takes_out and "out" not in form.kwargs)
-        rows = self._rows_called_by(form) if len(form.tensors) > 1 else []
+        trace = self._trace_of(form) if len(form.tensors) > 1 else Trace()
         described = [
             operands.describe(
-                tensor, form.bounds[i], rows, is_elementwise=entry.is_elementwise, is_first=i == 0
+                tensor, form.bounds[i], trace, is_elementwise=entry.is_elementwise, is_first=i == 0
             )
             for i, tensor in enumerate(form.tensors)
         ]
         return CallForm(described, destinations, self._keeps_layouts)
 
-    def _rows_called_by(self, form: Form) -> list[Row]:
-        """In its forward pass, which is where its own arguments arrive."""
-        if id(form) not in self._rows:
-            self._rows[id(form)] = []
+    def _trace_of(self, form: Form) -> Trace:
+        """Of its forward pass, which is where its own arguments arrive."""
+        if id(form) not in self._traces:
+            self._traces[id(form)] = Trace()
             with contextlib.suppress(Exception), torch.no_grad():  # the form's own sample reports that
-                sizes = Call(self._entry.function, form.args, form.kwargs).result_sizes()
-                self._rows[id(form)] = [op.row for op, _ in sizes]
-        return self._rows[id(form)]
+                self._traces[id(form)] = Call(self._entry.function, form.args, form.kwargs).trace()
+        return self._traces[id(form)]
 
     def _try(self, form: Form, described: CallForm, id: SampleId, is_valid: bool) -> Sample:
         varied = _native.vary(described, id)
@@ -119,7 +129,7 @@ class OpSamples:
         try:
             if varied.destination is Destination.OUT:
                 call = _with_out(call, varied, labels)
-            call.run()
+            _refuse_if_all_overflows(call, varied, call.run())
         except _Refused:
             raise
         except Exception as error:
@@ -174,7 +184,7 @@ class OpSamples:
             trials = [_native.vary(described, id, trial) for trial in _TRIAL_EXTENTS]
             has_new_indices = any(operand.index_bound for varied in trials for operand in varied.operands)
             calls = [self._call(form, varied)[0] for varied in trials]
-            small, large = ((call.on_cpu() if has_new_indices else call).result_sizes() for call in calls)
+            small, large = ((call.on_cpu() if has_new_indices else call).trace().sizes for call in calls)
         except Exception as error:
             raise _Refused from error
         for key, size in large.items():
@@ -205,6 +215,19 @@ def _refuse_if_out_of_range(call: Call) -> None:
         call.on_cpu().run()
     except Exception as error:
         raise _Refused from error
+
+
+def _refuse_if_all_overflows(call: Call, varied: VariedCall, result: Any) -> None:
+    """A result that its dtype cannot hold anywhere says nothing of the kernel."""
+    if not any(operand.filling in (Filling.HUGE, Filling.CLUSTERED) for operand in varied.operands):
+        return
+    parts = [part for part in tensors_in(result) if has_plain_storage(part) and part.is_floating_point()]
+    if not parts or not parts[0].numel() or parts[0].detach().cpu().isfinite().any():
+        return
+    with contextlib.suppress(Exception), torch.no_grad():  # it may not take float64
+        if tensors_in(call.on_cpu(torch.float64).run())[0].to(parts[0].dtype).isfinite().any():
+            return
+    raise _Refused
 
 
 def _with_out(call: Call, varied: VariedCall, labels: dict[int, str]) -> Call:

@@ -1,0 +1,16 @@
+// Gives one extent of a call a new size, in the operands that seem to share it.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/variation/calls.h"
+
+namespace assay::variation {
+
+inline constexpr std::int64_t kMostElements = std::int64_t{1} << 17;  // in one resized operand
+
+// Gives the new extent, which is drawn up to `most` and then cut to `cut`, or -1 if nothing is resized.
+std::int64_t resize(std::vector<Operand>& operands, std::int64_t most, std::int64_t cut, Dice dice);
+
+}  // namespace assay::variation
