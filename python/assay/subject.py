@@ -63,5 +63,9 @@ class Unimplemented(Exception):
     """The device lacks what the program needs. That is a gap in a backend, and no fault."""
 
 
-# From a seed and a number, which alone decide the sample. Raises `Unimplemented` or `CaseFailure`.
+class NoSuchSample(Exception):
+    """No program has that number. The message says why."""
+
+
+# From a seed and a number, which alone decide the sample. Raises one of those two, or `CaseFailure`.
 Samples = Callable[[int, int], Sample]

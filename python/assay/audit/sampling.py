@@ -22,7 +22,7 @@ from assay.audit.step import Step
 from assay.audit.step_audit import StepAudit
 from assay.errors import BadRequest, CaseFailure, describe, is_full_disk, is_out_of_memory
 from assay.ir.gap import Gap, Reason, gap_from
-from assay.subject import Calling, Samples, Subject, Unimplemented
+from assay.subject import Calling, NoSuchSample, Samples, Subject, Unimplemented
 
 # One sample may rightly give only NaN, have no gradient, or be a form that Dynamo leaves to eager, as it does
 # a strided `out=`. Its ops are judged all the same.
@@ -138,7 +138,7 @@ class _SamplesAudit:
             for number in numbers:
                 on_phase(f"sample {number}")
                 # The audit makes each sample again, so that a pack holds no tensors, and reports any failure.
-                with suppress(Unimplemented, CaseFailure):
+                with suppress(Unimplemented, NoSuchSample, CaseFailure):
                     step = self._step(self._samples(seed, number).subject, seed, number)
                     self._pack.rehearse(number, [step], self._settings)
             on_phase("compile")
@@ -176,6 +176,8 @@ class _SamplesAudit:
                 record.note(note)
             self._audit(self._step(subject, seed, number))
             self._audited += 1
+        except NoSuchSample as absence:
+            record.note(str(absence))
         except Unimplemented as absence:
             self._unimplemented.append(str(absence))
         except CaseFailure as failure:
