@@ -115,7 +115,7 @@ std::string explain_command(const Store& store, const std::string& cause_or_mode
 }
 
 std::string repro_command(const Store& store, const Cause& cause) {
-  if (!cause.has_findings()) return "";
+  if (!cause.can_be_reproduced()) return "";
   return text::shell_join(
       {"assay", "repro", store.folder().string(), cause.id, "--out", "repro-" + cause.id});
 }

@@ -114,11 +114,15 @@ void group_other_failures(std::span<const CaseResult> results, CausesByIdentity&
     const bool located =
         (result.status == status::kFailAccuracy && has_finding(result, Grade::kWrong)) ||
         (result.status == status::kInconclusive && !result.unchecked.empty() && result.error.empty());
-    if (located || !has_failed(result)) continue;
+    // One sample's crash is a cause beside the wrong results of the others.
+    const bool sample_failed = result.key.suite == kOpsSuite && !result.error.empty();
+    if ((located && !sample_failed) || !has_failed(result)) continue;
     Cause& cause = causes[result.status + "\n" + (result.error.empty() ? "" : normalised_error(result))];
     if (cause.cases.empty()) {
-      cause.grade = ended_in_error(result) ? CauseGrade::kError : CauseGrade::kUnlocated;
-      cause.claim = failure_claim(result);
+      cause.grade = sample_failed || ended_in_error(result) ? CauseGrade::kError : CauseGrade::kUnlocated;
+      cause.claim =
+          located ? fmt::format("a sample fails ({})", error_gist(result.error)) : failure_claim(result);
+      cause.is_in_a_program = sample_failed || (result.status == status::kFailToRun && !result.log.empty());
       cause.example = i;
     }
     cause.cases.push_back(i);

@@ -36,6 +36,8 @@ struct Cause {
   std::vector<std::size_t> cases;  // indices into the results, ascending
   std::size_t example = 0;         // the one of `cases` that shows the cause best
 
+  bool is_in_a_program = false;  // an error of one sample or of the compiler, which a script can bring about
+
   // For a cause of findings.
   Side side = Side::kEager;
   Stage stage = Stage::kOp;
@@ -44,6 +46,7 @@ struct Cause {
   [[nodiscard]] bool has_findings() const {
     return grade == CauseGrade::kWrong || grade == CauseGrade::kImprecise;
   }
+  [[nodiscard]] bool can_be_reproduced() const { return has_findings() || is_in_a_program; }
 };
 
 // False for passes (upstream's `pass_due_to_skip` too), `skipped` and `not_run`.
