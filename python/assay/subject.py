@@ -47,8 +47,8 @@ class Subject:
     batch_size: int = 0
     notes: list[str] = field(default_factory=list)
     drive: Drive = call_once
-    # Gives the gradient of an output another layout than the contiguous one.
-    arrange_gradient: Callable[[torch.Tensor], torch.Tensor] | None = None
+    # From its values on the host, makes the gradient of an output in another layout than the contiguous one.
+    arrange_gradient: Callable[[torch.Tensor, torch.Tensor], torch.Tensor] | None = None
 
 
 class Sample(NamedTuple):

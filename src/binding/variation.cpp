@@ -30,7 +30,7 @@ void bind_variation(nanobind::module_& module) {
       .value("FRESH", Destination::kFresh)
       .value("IN_PLACE", Destination::kInPlace)
       .value("OUT", Destination::kOut);
-  ASSAY_BIND_STRUCT(module, Domain, low, high, excludes_zero, is_whole, is_complex, lowest, largest,
+  ASSAY_BIND_STRUCT(module, Domain, low, high, excludes_zero, is_whole, stays_finite, lowest, largest,
                     smallest_normal);
   nb::class_<Operand>(module, "CallOperand")
       .def(nb::init<Extents, std::optional<Domain>, bool, bool, bool, bool>(), nb::arg("shape"),
@@ -46,7 +46,10 @@ void bind_variation(nanobind::module_& module) {
 
   module.attr("VARIATION_ATTEMPTS") = kAttempts;
   module.def("form_of_sample", &form_of_sample);
-  module.def("vary", &vary, nb::arg("form"), nb::arg("sample"), nb::arg("longest_extent") = nb::none());
+  module.def("vary", &vary, nb::arg("form"), nb::arg("sample"), nb::arg("growth") = nb::none());
+  module.attr("TRIAL_GROWTHS") = nb::make_tuple(kTrialGrowths[0], kTrialGrowths[1]);
+  module.def("may_be_too_large", &may_be_too_large);
+  module.def("is_too_large", &is_too_large);
   module.def("place_with_guard_bands", [](const Extents& shape, Arrangement arrangement, std::uint64_t seed) {
     Dice dice{seed};
     return with_guard_bands(place(shape, arrangement, dice));

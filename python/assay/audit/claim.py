@@ -133,7 +133,8 @@ class Claim:
                 pair.dtypes = observed.dtype, self.right_dtype
             if leaves_unset and not pair.misfit():
                 pair.observed = without_unset(observed, exact)
-            if self.second_opinion and not pair.misfit():
+            is_statistic = i > 0 and len(self._computing) == 1 and self._computing[0].op.row.normalises
+            if (self.second_opinion or is_statistic) and not pair.misfit():
                 pair.exact = agreeing_where_neither_is_finite(exact, observed)
             yield i, pair
 

@@ -73,6 +73,7 @@ class _SampleRecord(Record):
         super().__init__(request, lambda phase: None)
         self.number, self.description = 0, ""
         self.deferred: Counter[Gap] = Counter()
+        self.has_obligations = False
         self._incomplete: set[str] | None = None  # the checks with a gap in this sample; None between samples
 
     @contextmanager
@@ -102,7 +103,9 @@ class _SampleRecord(Record):
         for gap in gaps:
             if gap and gap.reason in _GAPS_OF_A_WHOLE_CASE:
                 self.deferred[gap] += 1
-            elif gap:
+                continue
+            self.has_obligations = True
+            if gap:
                 if self._incomplete is not None:
                     self._incomplete.add(check)
                 why = f"in sample {self.number}: {gap.why or self.description}"
@@ -125,6 +128,7 @@ class _SamplesAudit:
         # Tests of distributions and derivatives are slow, so each kind of call gets one in the whole case.
         self._sampled: set[Any] = set()
         self._differentiated: set[Any] = set()
+        self._seconded: set[Any] = set()
         self._pack = Pack(_PATCHES)
         self._codes: dict[int, CodeType] = {}  # by sample of the pack
         self.record = _SampleRecord(request)
@@ -198,6 +202,10 @@ class _SamplesAudit:
         # A fresh oracle asks for its second opinions anew, and carries no verdict over from another sample.
         oracle = Oracle(step.device, on_cpu=settings.oracle == "cpu", tf32=settings.tf32, seed=step.seed)
         oracle.sampled, oracle.differentiated = self._sampled, self._differentiated
+        if step.is_training:  # most of a backward pass is basic arithmetic, which has cases of its own
+            oracle.seconded = self._seconded = {
+                kind for kind in self._seconded if kind[0].row.second_opinion == "numpy"
+            }
         compiles = record.checks != ["ops"]
         try:
             with self._pack.compiler_for(record.number, settings) if compiles else nullcontext() as compiler:
@@ -221,7 +229,8 @@ class _SamplesAudit:
 
     def conclude(self) -> CaseResult:
         record, failures, unimplemented = self.record, self._failures, self._unimplemented
-        record.settle_deferred(self._audited)
+        if record.has_obligations:
+            record.settle_deferred(self._audited)
         counts = {
             "samples": self._audited,
             "samples_failed": len(failures),
@@ -237,6 +246,9 @@ class _SamplesAudit:
             _, record.result.status, record.result.error = failures[0]
         if unimplemented and not (self._audited or failures):
             record.note(unimplemented[0])
+            return self.conclude_as("skipped")
+        if self._audited and not (failures or record.has_obligations):
+            record.note("It runs no op on such arguments.")
             return self.conclude_as("skipped")
         if unimplemented:
             record.note(f"{len(unimplemented)} of its samples are not implemented: {unimplemented[0]}")

@@ -162,11 +162,9 @@ class Step:
                 )
                 halvings = int(math.log2(max(1, root.numel() / _COTANGENT_ELEMENTS)) / 2)
                 self._cotangents[key] = (torch.tensor(draws * 2 - 7) / 2 ** (4 + halvings)).to(root.dtype)
-            cotangent, arrange = (
-                self._cotangents[key].to(root.device, copy=True),
-                self.subject.arrange_gradient,
-            )
-            return arrange(cotangent) if arrange else cotangent
+            if self.subject.arrange_gradient:
+                return self.subject.arrange_gradient(self._cotangents[key], root)
+            return self._cotangents[key].to(root.device, copy=True, non_blocking=root.is_cuda)
 
     def _optimize(self, instance: Instance, form: Form, optimizer: Optimizer | None) -> Optimizer | None:
         """Takes a step, and gives the optimizer for the next one."""

@@ -99,7 +99,7 @@ def without_unset(observed: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
 
 def agreeing_where_neither_is_finite(exact: torch.Tensor, observed: torch.Tensor) -> torch.Tensor:
     """Two formulas for one op may differ on whether an infinity in it ends as one, or as NaN."""
-    if not exact.is_floating_point() or exact.isfinite().all():
+    if not exact.is_floating_point():
         return exact
     own = in_float64(observed.to(exact.device))
     return torch.where(exact.isfinite() | own.isfinite(), exact, own)

@@ -61,6 +61,17 @@ def _rms_norm(named: Named, context: Context) -> Any:
     return result if len(context.node.dtypes) == 1 else (result, scale)
 
 
+def _round(named: Named, context: Context) -> Any:
+    """To decimals, a kernel scales first, and that product's rounding may carry it over a tie."""
+    decimals, x = named.get("decimals"), named["self"]
+    if not decimals or context.lane.exact:
+        return context.own_kernel(named)
+    is_narrow_lane = context.lane.rounded or context.dtype == torch.float64
+    scaled = (x * 10.0**decimals).to(context.dtype if is_narrow_lane else torch.float32).double()
+    result = torch.where(scaled.isfinite(), scaled.round() / 10.0**decimals, x.round(decimals=decimals))
+    return next((named[name].copy_(result) for name in context.node.op.overwrites), result)
+
+
 def _softmax(named: Named, context: Context) -> Any:
     return context.own_kernel(named | {"half_to_float": False})
 
@@ -95,6 +106,7 @@ REFERENCES: dict[str, Reference] = {
     "fused_optimizer": _fused_optimizer,
     "nan_to_num": _nan_to_num,
     "rms_norm": _rms_norm,
+    "round": _round,
     "softmax": _softmax,
     "view": _view,
     "iota": _iota,

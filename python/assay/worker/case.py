@@ -52,6 +52,8 @@ def _audit_model(request: CaseRequest, on_phase: Callable[[str], None]) -> CaseR
 
 
 def _audit_op(request: CaseRequest, on_phase: Callable[[str], None], lost: Collection[int]) -> CaseResult:
+    if request.key.device != "cpu" and not request.settings.large:
+        torch.set_num_threads(1)  # the host's part is then too small to be worth waking more
     try:
         return audit_samples(OpSamples(request.key), request, on_phase, lost)
     except DeviceLost:

@@ -102,7 +102,8 @@ def _import_and_prepare(wanted: dict[str, Any], will_fork: bool) -> None:
             with contextlib.suppress(Exception):  # a model that needs it says what is wrong
                 importlib.import_module(library)
     # Importing OpInfo runs the set-up of PyTorch's tests, which must not reach another suite's cases.
-    if will_fork and wanted["suites"] == ["ops"]:
+    # It also starts an accelerator, which no fork could then use.
+    if will_fork and wanted["suites"] == ["ops"] and wanted["devices"] == ["cpu"]:
         opinfo.entries()
     warm.warm_compiler(wanted["inductor_devices"])
     binaries.spare_hashing_triton()

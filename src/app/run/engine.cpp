@@ -29,13 +29,16 @@ int job_count(const EngineOptions& options) {
 
 std::string warm_up_for(const std::vector<CaseRequest>& cases, const Cache& cache) {
   std::set<std::string> suites;
+  std::set<std::string> devices;
   std::set<std::string> compiled_devices;
   for (const auto& [key, settings, evidence_dir] : cases) {
+    devices.insert(key.device);
     suites.insert(key.suite);
     const bool compiles = !key.suite.empty() && settings.checks != std::vector<std::string>{"ops"};
     if (compiles && settings.backend == "inductor") compiled_devices.insert(key.device);
   }
   return json_line({{"suites", suites},
+                    {"devices", devices},
                     {"inductor_devices", compiled_devices},
                     {"toolchains", cache.toolchains().string()}});
 }

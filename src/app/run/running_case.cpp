@@ -127,13 +127,12 @@ std::optional<std::int64_t> RunningCase::lost_sample() const {
   return died() || worker_->is_stuck_in_sample() ? worker_->sample() : std::nullopt;
 }
 
-// A faulty kernel may have done any damage.
+// After an error, it may have lost its device or leaked its memory.
 bool RunningCase::leaves_worker_fit() const {
   const Json* answer = worker_->result();
   if (answer == nullptr || !is_small(attempt_) || worker_->earlier_jobs() + 1 >= kMostCasesInAWorker)
     return false;
-  const Json ended = answer->is_object() ? answer->value("status", Json()) : Json();
-  return ended == status::kPass || ended == status::kSkipped;
+  return answer->is_object() && answer->value("error", Json("")) == "";
 }
 
 // Assay itself ends a worker that has answered or run out of time.

@@ -68,6 +68,7 @@ OpModel model_of(const semantics::Row& row, const std::vector<Shape>& inputs,
   OpModel model{.kind = row.kind,
                 .cancels = row.cancels,
                 .scatters = row.scatters,
+                .mixes = row.mixes,
                 .takes_extreme = row.takes_extreme,
                 .counts = row.counts,
                 .factors = row.factors};
@@ -84,6 +85,7 @@ OpModel loosest(const OpModel& a, const OpModel& b) {
           .cancels = a.cancels || b.cancels,
           .scatters = a.scatters || b.scatters,
           .drifts = a.drifts || b.drifts,
+          .mixes = a.mixes || b.mixes,
           .takes_extreme = a.takes_extreme || b.takes_extreme,
           .factors = a.factors == semantics::Factors::kPlain ? b.factors : a.factors};
 }

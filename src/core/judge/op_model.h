@@ -18,6 +18,7 @@ struct OpModel {
   bool scatters = false;
   // Its terms may cancel late, after runs of one sign have made the partial sums far larger than the result.
   bool drifts = false;
+  bool mixes = false;
   bool takes_extreme = false;
   bool counts = false;
   semantics::Factors factors = semantics::Factors::kPlain;

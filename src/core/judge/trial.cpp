@@ -39,7 +39,9 @@ Gates gates_for(const Criteria& criteria) {
     case Scope::kBackstop:
       return {kBackstopRmsGate, kBackstopWorstGate};
     default:
-      return {kRmsGate, kWorstGate, criteria.narrow};
+      // An FFT's bound is on the norm of its errors, which one large frequency gathers in a few others.
+      return {kRmsGate, kWorstGate * (criteria.model.mixes ? std::sqrt(criteria.model.terms) : 1),
+              criteria.narrow};
   }
 }
 
@@ -53,6 +55,7 @@ std::vector<Arithmetic> weaker_arithmetics(const Criteria& criteria) {
     if (factors == Factors::kIntegerWeights && criteria.narrow) weaker.push_back(Arithmetic::kNarrowWeights);
     return weaker;
   }
+  if (criteria.scope == Scope::kComposite && criteria.narrow) return {Arithmetic::kStorageIntermediates};
   const bool atomic = criteria.scope == Scope::kGeneratedKernel && criteria.model.scatters;
   if (criteria.scope != Scope::kLibraryOp && !atomic) return weaker;
   if (criteria.model.kind == OpKind::kResample) weaker.push_back(Arithmetic::kFloat32Coordinates);

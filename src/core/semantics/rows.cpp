@@ -65,8 +65,9 @@ std::span<const Entry> entries() {
       {"floor_divide remainder fmod", {.kind = kRounded, .has_conventions = true, .second_opinion = "numpy"}},
       {"true_divide reciprocal prims.fma prims.device_put full ones scalar_tensor masked_fill index_fill "
        "arange hardtanh hardtanh_backward threshold threshold_backward leaky_relu leaky_relu_backward floor "
-       "ceil round trunc frac copysign native_dropout_backward",
+       "ceil trunc frac copysign native_dropout_backward",
        {.kind = kRounded, .keeps_whole = true}},
+      {"round", {.kind = kRounded, .keeps_whole = true, .reference = "round"}},
       {"prims.iota", {.kind = kRounded, .keeps_whole = true, .reference = "iota"}},
       {"full_like new_full ones_like new_ones",
        {.kind = kRounded, .keeps_whole = true, .reads_only_shape = true}},
@@ -115,6 +116,7 @@ std::span<const Entry> entries() {
       {"index_add index_reduce scatter_add scatter_reduce",
        {.scatters = true, .keeps_whole = true, .takes_any_indices = true}},
       {"nll_loss_forward nll_loss2d_forward multi_margin_loss", {.takes_any_indices = true}},
+      {"_fft_c2c _fft_c2r _fft_r2c", {.mixes = true}},
       {"max_unpool2d max_unpool3d", {.differentiates = "every_unpooled"}},
       {"_ctc_loss", {.differentiates = "ctc_loss", .scratch = {1}}},
       {"_embedding_bag _embedding_bag_forward_only", {.differentiates = "embedding", .scratch = {1, 2, 3}}},
@@ -132,7 +134,7 @@ std::span<const Entry> entries() {
       {"native_batch_norm", {.normalises = true, .reference = "batch_norm"}},
       {"cudnn_batch_norm miopen_batch_norm", {.normalises = true, .reference = "vendor_batch_norm"}},
       {"cudnn_batch_norm_backward miopen_batch_norm_backward", {.reference = "vendor_batch_norm_backward"}},
-      {"rms_norm _fused_rms_norm", {.normalises = true, .reference = "rms_norm"}},
+      {"rms_norm _fused_rms_norm", {.normalises = true, .reference = "rms_norm", .second_opinion = "none"}},
       {"_softmax", {.normalises = true, .reference = "softmax"}},
       {"_log_softmax", {.cancels = true, .normalises = true, .reference = "softmax"}},
       {"log_softmax", {.cancels = true, .normalises = true}},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <numeric>
 
 #include "core/variation/resizing.h"
@@ -16,6 +17,8 @@ constexpr int kWithoutSizes = 4;
 constexpr int kWithoutValues = 5;
 // Beside a long axis, another may be as long as this, such as the channels beside the positions.
 constexpr std::int64_t kLongestSecondExtent = 65;
+constexpr std::int64_t kLongestHarmlessExtent = 17;
+constexpr double kMostCost = 0x1p20;
 
 Filling draw_filling(Dice& dice) {
   using enum Filling;
@@ -46,7 +49,7 @@ std::int64_t form_of_sample(SampleId sample, const std::vector<std::int64_t>& el
   return order[number % order.size()];
 }
 
-VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_t> longest_extent) {
+VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_t> growth) {
   VariedCall call{.operands = std::vector<VariedOperand>(form.operands.size())};
   if (sample.number % kUnvariedEvery == 0 || sample.attempt >= kAttempts - 1) return call;
   Dice dice{sample.seed, sample.number, static_cast<std::uint64_t>(sample.attempt)};
@@ -56,12 +59,11 @@ VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_
   if (form.keeps_layouts) return call;
 
   std::vector<Operand> resized = form.operands;
-  std::int64_t long_extent = -1;
   if (sample.attempt < kWithoutSizes && !dice.one_in(5)) {
     if (sample.attempt < kWithOneSize && dice.one_in(2))
-      call.extent = resize(resized, kLongestSecondExtent, kLongestSecondExtent, Dice{dice.bits()});
-    long_extent = resize(resized, kMostElements, longest_extent.value_or(kMostElements), Dice{dice.bits()});
-    call.extent = std::max(call.extent, long_extent);
+      call.extent = resize(resized, kLongestSecondExtent, kMostElements, Dice{dice.bits()});
+    call.long_extent = resize(resized, kMostElements, growth.value_or(kMostElements), Dice{dice.bits()});
+    call.extent = std::max(call.extent, call.long_extent);
   }
 
   const Filling wanted = sample.attempt < kWithoutValues ? draw_filling(dice) : Filling::kOrdinary;
@@ -76,7 +78,7 @@ VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_
     varied.seed = dice.bits();
     if (operand.domain && (wanted != Filling::kOrdinary || operand.shape != form.operands[i].shape))
       varied.filling = filling_for(operand, wanted, extreme >= 0 && extreme != i);
-    if (operand.repeats && spreads_indices) varied.index_bound = std::max<std::int64_t>(long_extent, 0);
+    if (operand.repeats && spreads_indices) varied.index_bound = std::max<std::int64_t>(call.long_extent, 0);
 
     Dice layout_dice{dice.bits()};
     const bool is_written = operand.is_written || (i == 0 && call.destination == Destination::kInPlace);
@@ -92,6 +94,18 @@ VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_
     }
   }
   return call;
+}
+
+bool may_be_too_large(const VariedCall& call) { return call.extent > kLongestHarmlessExtent; }
+
+bool is_too_large(const VariedCall& call, const VariedCall& small, const VariedCall& large, double small_cost,
+                  double large_cost) {
+  if (call.long_extent <= large.long_extent) return large_cost > kMostCost;
+  const auto ratio = [](const VariedCall& a, const VariedCall& b) {
+    return static_cast<double>(a.long_extent) / static_cast<double>(b.long_extent);
+  };
+  const double power = std::log(std::max(large_cost / small_cost, 1.0)) / std::log(ratio(large, small));
+  return large_cost * std::pow(ratio(call, large), power) > kMostCost;
 }
 
 }  // namespace assay::variation

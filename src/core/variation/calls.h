@@ -1,6 +1,7 @@
 // Varies one call of an op. The result depends only on the arguments, so a sample's number names it.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -41,7 +42,8 @@ struct VariedCall {
   Destination destination = Destination::kFresh;
   Arrangement out_arrangement = Arrangement::kContiguous;
   Arrangement gradient_arrangement = Arrangement::kContiguous;
-  std::int64_t extent = -1;  // the largest new size of the axes that were resized, if any were
+  std::int64_t extent = -1;       // the largest new size of the axes that were resized, if any were
+  std::int64_t long_extent = -1;  // that of the axis which may have become very long
   // The same call is first made in these layouts, so that a plan cached for them meets the others.
   std::vector<Placement> earlier;
 };
@@ -60,7 +62,14 @@ struct SampleId {
 // operand: a scalar or an empty form has few variations, and comes only once.
 std::int64_t form_of_sample(SampleId sample, const std::vector<std::int64_t>& elements);
 
-// With `longest_extent`, the same variation with its long axis cut short.
-VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_t> longest_extent = {});
+// With a `growth`, the same variation but that its long axis grows by no more than about that factor.
+VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_t> growth = {});
+
+// A call is first made at these two, to see how its cost grows.
+inline constexpr std::array<std::int64_t, 2> kTrialGrowths{2, 4};
+bool may_be_too_large(const VariedCall& call);
+// From one cost, in elements, as it was in those two trials.
+bool is_too_large(const VariedCall& call, const VariedCall& small, const VariedCall& large, double small_cost,
+                  double large_cost);
 
 }  // namespace assay::variation

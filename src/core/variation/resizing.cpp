@@ -9,6 +9,7 @@ namespace assay::variation {
 namespace {
 
 constexpr int kResizingTries = 8;
+constexpr std::int64_t kShortestTrialBase = 6;  // below which fixed costs hide how the others grow
 
 struct OperandAxis {
   std::size_t operand;
@@ -97,12 +98,13 @@ std::int64_t longest_that_fits(std::vector<Operand> operands, const OperandAxes&
 
 }  // namespace
 
-std::int64_t resize(std::vector<Operand>& operands, std::int64_t most, std::int64_t cut, Dice dice) {
+std::int64_t resize(std::vector<Operand>& operands, std::int64_t most, std::int64_t growth, Dice dice) {
   const OperandAxes axes = draw_axes(operands, dice);
   if (axes.empty()) return -1;
   const std::int64_t from = operands[axes[0].operand].shape[axes[0].axis];
   const std::int64_t longest = std::min(most, longest_that_fits(operands, axes));
-  const std::int64_t extent = std::min(cut, dice.one_in(16) ? 0 : draw_extent(longest, dice));
+  const std::int64_t extent =
+      std::min(growth * std::max(from, kShortestTrialBase), dice.one_in(16) ? 0 : draw_extent(longest, dice));
   if (extent < from && std::ranges::any_of(operands, &Operand::is_index)) return -1;
   set_extent(operands, axes, extent);
   return extent;

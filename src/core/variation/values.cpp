@@ -65,7 +65,7 @@ bool admits(const Domain& domain, Filling filling) {
     case Filling::kClustered:
       return is_unbounded && domain.largest > 2 * kClusterCentre;
     case Filling::kNonFinite:
-      return is_unbounded && !domain.is_whole && !domain.is_complex;
+      return is_unbounded && !domain.is_whole && !domain.stays_finite;
     default:
       return true;
   }
@@ -76,7 +76,8 @@ std::vector<double> draw_values(const Domain& domain, Filling filling, std::int6
   const Interval interval = interval_for(domain, filling, dice);
   const auto allowed = [&](double value) {
     if (!domain.excludes_zero || std::abs(value) >= domain.smallest_normal) return value;
-    return domain.is_whole ? 1 : domain.smallest_normal;
+    if (domain.is_whole) return 1.0;
+    return domain.stays_finite ? interval.high / 2 : domain.smallest_normal;  // by which to divide
   };
   const auto draw = [&] {
     const double value = interval.low + dice.fraction() * (interval.high - interval.low);

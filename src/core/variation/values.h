@@ -19,7 +19,7 @@ struct Domain {
   double high = kUnbounded;
   bool excludes_zero = false;
   bool is_whole = false;
-  bool is_complex = false;  // libraries do not agree on complex infinities, so it gets none
+  bool stays_finite = false;  // nothing says what the op must make of an infinity
   double lowest = std::numeric_limits<float>::lowest();
   double largest = std::numeric_limits<float>::max();
   double smallest_normal = std::numeric_limits<float>::min();

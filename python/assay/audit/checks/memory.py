@@ -14,7 +14,7 @@ from assay.audit.step import Step, as_written, running
 from assay.ir.fragment import Place
 from assay.ir.gap import Gap, Reason, gap_from
 from assay.ir.op import Op
-from assay.ir.tensors import bits_of, facts_of, view_like, whole_storage
+from assay.ir.tensors import facts_of, view_like, whole_storage
 from assay.ir.trees import tensors_in, with_tensors
 
 VIEW = "the view shares its base's memory, and has the right shape, offset, strides, dtype and sign"
@@ -67,7 +67,7 @@ class _Memory(Watcher):
         if observed == exact and op.is_view and views and views[-1].numel() and not views[-1].is_cpu:
             view = views[-1]
             addressed = view_like(whole_storage(view).cpu(), view)
-            self._judge(op, args, _VIEW_READ, bits_of(view.cpu()), bits_of(addressed))
+            self._judge(op, args, _VIEW_READ, view.cpu(), self._oracle.widen(addressed))
         return result
 
     def _write(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
@@ -81,7 +81,7 @@ class _Memory(Watcher):
         return result
 
     def _judge(self, op: Op, args: Args, identity: str, observed: torch.Tensor, exact: torch.Tensor) -> None:
-        pair = Pair(observed, exact, self._oracle.allowance(OpModel(), exact.dtype), identity=identity)
+        pair = Pair(observed, exact, self._oracle.allowance(OpModel(), observed.dtype), identity=identity)
         assessment = Assessment(pair.screen(self._oracle), pair=pair)
         self._record.obligations("ops", [None])
         if assessment.is_wrong:

@@ -150,6 +150,8 @@ class OpsCheck(Executor):
         if not has_opinion:
             blame_eager(oracle, self._record, doubt, assessment, place, backward)
             return
+        if not op.row.second_opinion and any(x.cpu().isnan().any() for x in doubt.evaluation.inputs):
+            return  # a comparison with NaN goes either way in a decomposition
         # If the op's own fp64 kernel disagrees with it too, the ordinary check will say so.
         ordinary = replace(doubt, second_opinion=False).judge(self._oracle).verdict
         if (

@@ -172,7 +172,8 @@ class Differences:
             # A result that is not finite spoils the gradient of all that it depends on.
             for i, is_spoilt in self._is_spoilt.items():
                 direction = self._viewed(i, self._direction[i])
-                copy_into(direction, direction.masked_fill(is_spoilt, 0))
+                repeated = [axis for axis, stride in enumerate(direction.stride()) if not stride]
+                copy_into(direction, direction.masked_fill(is_spoilt.any(repeated, keepdim=True), 0))
             return self.pair(forward_mode)
         right, spreads, sizes = (
             [(weights[i] * side[i]).nan_to_num_(0, 0, 0) for i in used] for side in (slopes, doubts, values)

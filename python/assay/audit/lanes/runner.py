@@ -14,7 +14,7 @@ from assay.ir.dtypes import code_of, is_fp8, is_inexact, saturated, wide
 from assay.ir.fragment import Node, Ref, call_as_graph_means
 from assay.ir.gap import CannotJudge, Reason
 from assay.ir.op import Op
-from assay.ir.trees import substitute, tensors_in
+from assay.ir.trees import substitute, tensors_in, with_tensors
 from assay.semantics import reference_for
 from assay.semantics.context import Context, Taken
 from assay.semantics.second_opinions import second_opinion_for, witness_for
@@ -186,7 +186,7 @@ class Runner:
         try:
             if default:
                 torch.set_default_dtype(torch.float64)
-            return call_as_graph_means(op, function, args, kwargs)
+            return _here_or_on_host(op, function, args, kwargs)
         except CannotJudge:
             raise
         except Exception as error:
@@ -196,3 +196,20 @@ class Runner:
         finally:
             if default:
                 torch.set_default_dtype(default)
+
+
+def _here_or_on_host(
+    op: Op, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """A device's fp64 kernel may refuse a layout or a size that its narrower ones take."""
+    try:
+        return call_as_graph_means(op, function, args, kwargs)
+    except RuntimeError as error:
+        devices = [tensor.device for tensor in tensors_in((args, kwargs)) if not tensor.is_cpu]
+        if not devices or is_out_of_memory(error):
+            raise
+    moved = with_tensors((args, kwargs), torch.Tensor.cpu)
+    result = call_as_graph_means(op, function, *moved)
+    for lane, written in zip(op.written(args, kwargs), op.written(*moved), strict=True):
+        lane.copy_(written)
+    return with_tensors(result, lambda tensor: tensor.to(devices[0]))

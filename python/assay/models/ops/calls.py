@@ -15,14 +15,14 @@ from assay.ir.trees import tensors_in, with_tensors
 from assay.models.losses import mean_of_all
 from assay.subject import Calling, Instance, Subject
 
-_ELEMENTS_PER_TENSOR = 4096  # take as long to judge as one more tensor does
+_ELEMENTS_PER_TENSOR = 8192  # take as long to judge as one more tensor does
 
 
 @dataclass
 class Trace:
     """What a call was seen to do."""
 
-    # For each op on its way, the cost of its number of results and then of each result, in elements.
+    # For each op on its way, the cost of the number of its results and then of each result, in elements.
     sizes: dict[tuple[Op, int], int] = field(default_factory=dict)
     written: set[int] = field(default_factory=set)  # the ids of the arguments that it overwrites
 
@@ -36,7 +36,8 @@ class Call:
     function: Callable[..., Any]
     args: Args
     kwargs: Kwargs
-    arrange_gradient: Callable[[torch.Tensor], torch.Tensor] | None = None
+    traits: dict[int, str] = field(default_factory=dict)  # of its tensors, by their ids
+    arrange_gradient: Callable[[torch.Tensor, torch.Tensor], torch.Tensor] | None = None
 
     def _copies(self) -> Any:
         return with_tensors((self.args, self.kwargs), Mover(always_copy=True))
@@ -110,5 +111,5 @@ class _Tracing(Watcher):
         result = op.target(*args, **kwargs)
         parts = tensors_in(result)
         for i, size in enumerate([len(parts) * _ELEMENTS_PER_TENSOR, *(part.numel() for part in parts)]):
-            self.sizes[op, i] = max(size, self.sizes.get((op, i), 1))
+            self.sizes[op, i] = self.sizes.get((op, i), 0) + max(size, 1)
         return result

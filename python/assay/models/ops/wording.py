@@ -16,10 +16,10 @@ def traits(arrangement: Arrangement | None, filling: Filling | None = None) -> s
     return "".join(f" {trait.name.lower().replace('_', '-')}" for trait in unusual if trait is not None)
 
 
-def call_in_words(name: str, call: Call, traits_by_id: dict[int, str]) -> str:
+def call_in_words(name: str, call: Call) -> str:
     def show(value: Any) -> str:
         if isinstance(value, torch.Tensor):
-            return f"{dtype_name(value.dtype)}{list(value.shape)}{traits_by_id.get(id(value), '')}"
+            return f"{dtype_name(value.dtype)}{list(value.shape)}{call.traits.get(id(value), '')}"
         if isinstance(value, list | tuple):
             return f"[{', '.join(map(show, value))}]"
         return str(getattr(value, "__name__", None) or repr(value))
