@@ -99,6 +99,9 @@ class Step:
             )
         return Instance(module, args, kwargs)
 
+    def reseed(self) -> None:
+        seed_libraries(self.seed)
+
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, self.autocast_dtype) if self.autocast_dtype else nullcontext()
 
@@ -115,7 +118,7 @@ class Step:
         owned = dict(module.named_buffers()) | dict(module.named_parameters() if self.optimizer else {})
         state = State(instance, filter(has_plain_storage, (*owned.values(), *inputs.values())))
         optimizer = None
-        seed_libraries(self.seed)
+        self.reseed()
         with torch.set_grad_enabled(self.is_training), running(form, watcher):
             for _ in range(self.iterations):
                 for tensor in learned.values():

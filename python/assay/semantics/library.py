@@ -46,6 +46,25 @@ def _fused_optimizer(named: Named, context: Context) -> Any:
     )
 
 
+def _unscale(named: Named, _: Context) -> None:
+    """Gradient scaling's own kernels take their scalars only in float32."""
+    for gradient in named["self"]:
+        named["found_inf"].masked_fill_(~gradient.isfinite().all(), 1)
+        gradient.mul_(named["inv_scale"].reshape(()))
+
+
+def _update_scale(named: Named, _: Context) -> Any:
+    scale, good_steps = named["self"], named["growth_tracker"]
+    if named["found_inf"].any():
+        good_steps.zero_()
+        return scale.mul_(named["scale_backoff_factor"])
+    if good_steps.add_(1) == named["growth_interval"]:
+        good_steps.zero_()
+        if (scale * named["scale_growth_factor"]).float().isfinite():
+            scale.mul_(named["scale_growth_factor"])
+    return scale
+
+
 def _nan_to_num(named: Named, context: Context) -> Any:
     limits = torch.finfo(context.dtype)
     ends = {"posinf": limits.max, "neginf": limits.min}
@@ -104,6 +123,8 @@ REFERENCES: dict[str, Reference] = {
     "convolution": _convolution(native_convolution.convolution),
     "convolution_backward": _convolution(native_convolution.convolution_backward),
     "fused_optimizer": _fused_optimizer,
+    "unscale": _unscale,
+    "update_scale": _update_scale,
     "nan_to_num": _nan_to_num,
     "rms_norm": _rms_norm,
     "round": _round,

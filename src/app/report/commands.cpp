@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -16,6 +17,8 @@ namespace {
 
 class RunCommandLine {
  public:
+  explicit RunCommandLine(const char* command = "run") : words_{"assay", command} {}
+
   void add(std::string word) { words_.push_back(std::move(word)); }
 
   void option(const char* flag, const auto& value, const auto& unless) {
@@ -72,12 +75,18 @@ class RunCommandLine {
   [[nodiscard]] std::string joined() const { return text::shell_join(words_); }
 
  private:
-  std::vector<std::string> words_{"assay", "run"};
+  std::vector<std::string> words_;
 };
 
 }  // namespace
 
 std::string rerun_command(const Store& store, const CaseKey& key, const Finding* finding) {
+  if (key.suite == kExecSuite) {
+    RunCommandLine command("exec");
+    command.add_settings(store.settings(key));
+    if (std::ranges::count(store.info().arguments, "--every-call") > 0) command.add("--every-call");
+    return fmt::format("{} -- {}", command.joined(), key.model);  // which is quoted already
+  }
   RunCommandLine command;
   command.add(key.suite == kUnknown ? key.model : model_label(key));
   if (key.dtype != kUnknown) command.option("--dtype", key.dtype, kDtypeAsBuilt);

@@ -30,7 +30,8 @@ Setting setting_of(const Store& store, const Settings& settings, const std::stri
         code.push_back(value);
     }
   }
-  const auto recorded = text::values_of(store.info().arguments, "--python");
+  auto recorded = text::values_of(store.info().arguments, "--python");
+  if (store.info().extra.contains(kExecPython)) recorded = {store.info().extra.at(kExecPython)};
   const bool uses_recorded = python.empty() && !recorded.empty();
   if (uses_recorded) code.push_back(recorded.back());
   run::refuse_stored_code(code);

@@ -174,6 +174,16 @@ void Store::save_all(std::span<const CaseResult> results) {
   });
 }
 
+void Store::rename(const CaseKey& from, const CaseKey& to) {
+  database_->write([&] {
+    database_
+        ->statement("UPDATE cases SET suite = ?, model = ?, dtype = ?, mode = ?, device = ? WHERE id = ?",
+                    to.suite, to.model, to.dtype, to.mode, to.device,
+                    stored_case_id(*database_, from).value_or(0))
+        .exec();
+  });
+}
+
 std::vector<CaseResult> Store::load() const {
   std::vector<CaseResult> results;
   database_->read([&] {

@@ -18,9 +18,12 @@ namespace assay {
 
 class RunDatabase;
 
+// In RunInfo::extra, the interpreter that the command of `assay exec` ran in.
+inline constexpr const char* kExecPython = "python";
+
 // What is true of a whole run.
 struct RunInfo {
-  std::string command = "run";         // what made it: run, upstream, import or merge
+  std::string command = "run";         // what made it: run, exec, upstream, import or merge
   std::vector<std::string> arguments;  // as typed after the command's name
   std::string started;                 // ISO 8601, UTC; Store::create fills it in when empty
   std::map<std::string, std::string> environment;
@@ -64,6 +67,9 @@ class Store {
   void save(const CaseResult& result);
   // The same in one transaction, which is what makes thousands of cases quick.
   void save_all(std::span<const CaseResult> results);
+
+  // Gives a case a key that no other has.
+  void rename(const CaseKey& from, const CaseKey& to);
 
   // Every case, in the order first planned or saved, without its `calls`.
   [[nodiscard]] std::vector<CaseResult> load() const;

@@ -38,6 +38,8 @@ std::string culprit_label(const Finding& finding);
 std::string place_label(const Finding& finding);
 // "17: add(float32[33] gapped, 2)"; empty outside the ops suite
 std::string sample_label(const Finding& finding);
+// "call 37 of those like it, on rank 1, in test_x.py::test_y"; empty outside a running program
+std::string occasion_label(const Finding& finding);
 // "151", "3.7", "1.2e+06", or "beyond any rounding" at kMaxScore
 std::string score_label(double score);
 // "bfloat16[8, 16, 7, 7]"

@@ -163,6 +163,7 @@ std::vector<Fact> facts_of(const Finding& finding) {
   add("pass", {finding.pass});
   add("module", {finding.module});
   add("source", {finding.source});
+  add("when", {occasion_label(finding)});
   if (finding.sample >= 0)
     add("sample", {sample_label(finding), fmt::format("--sample {} runs it alone", finding.sample)});
   add("score", {score_fact(finding)});

@@ -47,6 +47,15 @@ ReasonInWords words_for(Reason reason) {
       return {"the model does not take one", "leave out --dynamic"};
     case Reason::kNotSupported:
       return {"Assay does not make that check", "leave out the flag"};
+    case Reason::kSideEffects:
+      return {"to call it again could repeat a side effect",
+              "give the model to `assay run` or `assay.check`"};
+    case Reason::kUnwatched:
+      return {"it ran where Assay could not watch", "have the same code run once where it can"};
+    case Reason::kOtherRanks:
+      return {"another rank's inputs did not arrive", "run all its ranks under one `assay exec`"};
+    case Reason::kCutShort:
+      return {"its process ended first", "let that process exit by itself"};
     case Reason::kHookMissing:
       return {"this PyTorch lacks something that Assay hooks", "upgrade Assay"};
     case Reason::kAuditFailed:

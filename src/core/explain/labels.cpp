@@ -95,6 +95,14 @@ std::string sample_label(const Finding& finding) {
   return finding.sample < 0 ? "" : fmt::format("{}: {}", finding.sample, finding.variation);
 }
 
+std::string occasion_label(const Finding& finding) {
+  std::vector<std::string> parts;
+  if (finding.call > 0) parts.push_back(fmt::format("call {} of those like it", count_label(finding.call)));
+  if (finding.rank >= 0) parts.push_back(fmt::format("on rank {}", finding.rank));
+  if (!finding.test.empty()) parts.push_back("in " + finding.test);
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
 std::string score_label(double score) {
   if (score >= kMaxScore) return "beyond any rounding";
   if (score >= 1e6) return fmt::format("{:.1e}", score);

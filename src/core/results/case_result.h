@@ -12,6 +12,9 @@
 
 namespace assay {
 
+// The suite of a case that is a running program. Its model is the command.
+inline constexpr const char* kExecSuite = "exec";
+
 // Statuses are text, because imported ones are kept as written.
 namespace status {
 inline constexpr const char* kPass = "pass";
@@ -30,6 +33,20 @@ inline constexpr const char* kNotRun = "not_run";
 struct Coverage {
   std::int64_t judged = 0;
   std::int64_t total = 0;
+};
+
+// The calls that a running program made of one op, or of its compiled graphs.
+struct Sampled {
+  std::int64_t calls = 0;
+  std::int64_t judged = 0;    // those that sampling chose, which are then obligations
+  std::int64_t distinct = 0;  // by source line, layer, shapes and settings
+
+  Sampled& operator+=(const Sampled& other) {
+    calls += other.calls;
+    judged += other.judged;
+    distinct += other.distinct;
+    return *this;
+  }
 };
 
 enum class Outcome { kSound, kImprecise, kWrong };
@@ -59,6 +76,7 @@ struct CaseResult {
   std::vector<Unchecked> unchecked;
   std::vector<Finding> findings;  // worst first
   std::vector<std::string> notes;
+  std::map<std::string, Sampled> sampling;  // by op; only for a running program
 
   std::string built_dtype;  // what kDtypeAsBuilt turned out to be
   std::string weights;      // pretrained or random, as really used

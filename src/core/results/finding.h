@@ -65,6 +65,11 @@ struct Finding {
   std::int64_t sample = -1;  // in the ops suite, the number of the first that showed it
   std::string variation;     // that sample's call, in words
 
+  // In a running program, where it first showed.
+  std::int64_t call = 0;  // which of the calls like it, from 1
+  int rank = -1;
+  std::string test;  // pytest's name for it
+
   // The worst call.
   std::vector<TensorFacts> inputs;
   TensorFacts output;

@@ -47,7 +47,8 @@ ASSAY_ENUM_JSON(Outcome, "sound", "imprecise", "wrong")
 ASSAY_ENUM_JSON(Reason, "unstated", "no_reference", "opaque", "own_witness", "not_strided", "undetermined",
                 "other_draws", "eager_fault", "not_compiled", "compiler_error", "recompile_limit",
                 "out_of_reach", "no_backward", "all_nan", "no_results", "unreadable", "fixed_batch",
-                "not_supported", "hook_missing", "audit_failed")
+                "not_supported", "side_effects", "unwatched", "other_ranks", "cut_short", "hook_missing",
+                "audit_failed")
 
 ASSAY_STRUCT_JSON(CaseKey, suite, model, dtype, mode, device)
 ASSAY_STRUCT_JSON(UpstreamRule, tolerance, cosine, larger_multiplier, equal_nan, iou_threshold)
@@ -60,13 +61,14 @@ ASSAY_STRUCT_JSON(TensorFacts, dtype, shape, strides, alignment)
 ASSAY_STRUCT_JSON(WrongElement, index, expected, observed)
 ASSAY_STRUCT_JSON(ErrorMap, wrong, total, worst, patterns, rows, columns, cells)
 ASSAY_STRUCT_JSON(Finding, grade, side, stage, ops, kernel, pass, module, source, score, cause, gate, reason,
-                  backward, bad_calls, bad_runs, runs, seed, sample, variation, inputs, output, errors,
-                  evidence)
+                  backward, bad_calls, bad_runs, runs, seed, sample, variation, call, rank, test, inputs,
+                  output, errors, evidence)
 ASSAY_STRUCT_JSON(Coverage, judged, total)
+ASSAY_STRUCT_JSON(Sampled, calls, judged, distinct)
 ASSAY_STRUCT_JSON(Unchecked, check, what, why, count, reason, cause)
 ASSAY_STRUCT_JSON(Call, check, ops, module, backward, inputs, outcome, score, position, count)
 ASSAY_STRUCT_JSON(CaseResult, key, status, upstream_status, upstream_detail, error, seconds, coverage,
-                  unchecked, findings, notes, built_dtype, weights, batch_size, phase_seconds, counters,
-                  peak_host_bytes, peak_device_bytes, log, evidence_dir, history, calls)
+                  unchecked, findings, notes, sampling, built_dtype, weights, batch_size, phase_seconds,
+                  counters, peak_host_bytes, peak_device_bytes, log, evidence_dir, history, calls)
 
 }  // namespace assay

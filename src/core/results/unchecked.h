@@ -25,6 +25,10 @@ enum class Reason {
   kUnreadable,
   kFixedBatch,
   kNotSupported,
+  kSideEffects,
+  kUnwatched,
+  kOtherRanks,
+  kCutShort,
   kHookMissing,
   kAuditFailed,
 };

@@ -240,6 +240,10 @@ std::span<const Entry> entries() {
        {.kind = kAttention, .terms = kElementsOfFirst, .reference = "cudnn_rnn_backward"}},
       {"rnn_relu rnn_tanh rnn_relu_cell rnn_tanh_cell", {.kind = kAttention, .terms = kElementsOfFirst}},
 
+      // Gradient scaling.
+      {"_amp_foreach_non_finite_check_and_unscale_", {.kind = kRounded, .reference = "unscale"}},
+      {"_amp_update_scale_", {.kind = kRounded, .reference = "update_scale"}},
+
       // Random numbers.
       {"native_dropout", {.kind = kRounded, .reference = "dropout", .draws = "mask", .drawn = {1}}},
       {"bernoulli", {.kind = kMove, .role = kDraws, .draws = "mask"}},

@@ -14,7 +14,7 @@ from assay.ir.dtypes import code_of, is_fp8, is_inexact, saturated, wide
 from assay.ir.fragment import Node, Ref, call_as_graph_means
 from assay.ir.gap import CannotJudge, Reason
 from assay.ir.op import Op
-from assay.ir.trees import substitute, tensors_in, with_tensors
+from assay.ir.trees import flatten, substitute, tensors_in, with_tensors
 from assay.semantics import reference_for
 from assay.semantics.context import Context, Taken
 from assay.semantics.second_opinions import second_opinion_for, witness_for
@@ -46,6 +46,20 @@ def site_of(node: Node, operands: Sequence[Operand], results: Any, constant: boo
 def is_whole(node: Node) -> bool:
     """Whether the node computes, and gives only whole numbers."""
     return node.computes and not any(dtype and is_inexact(dtype) for dtype in node.dtypes)
+
+
+def _whatever_the_default_dtype(
+    node: Node, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
+    """The arguments with which a call on no floats is in fp64 by itself, if there are any such."""
+    op, dtype = node.op, next(iter(node.dtypes), None)
+    if is_whole(node):
+        return None if any(isinstance(x, float) for x in flatten((args, kwargs))) else (args, kwargs)
+    if dtype and is_inexact(dtype) and "dtype" in list(op.defaults)[len(args) :]:
+        return args, kwargs | {"dtype": wide(dtype)}
+    if op.is_pointwise and not (op.overwrites or op.takes_indices) and isinstance(args[0], torch.Tensor):
+        return (args[0].double(), *args[1:]), kwargs
+    return None
 
 
 class Runner:
@@ -181,8 +195,10 @@ class Runner:
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], context: Context, has_floats: bool) -> Any:
         node, op = context.node, context.node.op
         function = self._function(context, not has_floats and is_whole(node))
-        # Factories and integer arithmetic give the default dtype.
-        default = None if has_floats else torch.get_default_dtype()
+        # Factories and integer arithmetic give the default dtype. Other threads see it, so it is seldom set.
+        spelt_out = (args, kwargs) if has_floats else _whatever_the_default_dtype(node, args, kwargs)
+        default = None if spelt_out else torch.get_default_dtype()
+        args, kwargs = spelt_out or (args, kwargs)
         try:
             if default:
                 torch.set_default_dtype(torch.float64)
