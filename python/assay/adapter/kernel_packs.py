@@ -50,9 +50,7 @@ class KernelPack:
             collected.append(self._kernels.setdefault(source, Kernel(argument_types, source)))
             return collected[-1]
 
-        # Dynamo times each graph's guards for a log, and flushes the processor's caches to do so.
-        untimed = mock.patch("torch._dynamo.guards.profile_guard_manager", lambda *_: 0.0, create=True)
-        with _kernels_from(collect), untimed:
+        with _kernels_from(collect):
             yield collected
 
     def serving(self) -> Any:

@@ -16,6 +16,7 @@ import torch._inductor.utils
 _ALLOCATIONS_PER_COLLECTION = 200_000
 # What only a debug trace or log would show, and what stands in for each.
 _DEBUG_TEXTS: dict[str, Any] = {
+    "torch._dynamo.guards.profile_guard_manager": 0.0,  # flushes the processor's caches to time the guards
     "torch._dynamo.repro.after_aot.save_graph_repro": None,
     "torch._functorch._aot_autograd.graph_compile._log_inference_graph": None,
     "torch._functorch._aot_autograd.graph_compile._log_joint_graph": None,
@@ -26,7 +27,7 @@ _DEBUG_TEXTS: dict[str, Any] = {
 
 @contextmanager
 def shortcuts() -> Iterator[None]:
-    patches = [_dtype_rules_built_once, _comparisons_remembered, _pool_forked_on_demand]
+    patches = [_dtype_rules_built_once, _comparisons_remembered, _plain_sums_kept, _pool_forked_on_demand]
     if not (torch._inductor.config.trace.enabled or os.environ.keys() & {"TORCH_TRACE", "TORCH_LOGS"}):
         patches += [_answering(name, answer) for name, answer in _DEBUG_TEXTS.items()]
     with ExitStack() as stack:
@@ -76,6 +77,23 @@ def _comparisons_remembered() -> Any:
 
     is_ge, is_eq = _remembered(relational.is_ge), _remembered(relational.is_eq)
     return mock.patch.multiple(relational, is_ge=is_ge, is_eq=is_eq)
+
+
+def _plain_sums_kept() -> Any:
+    """Most indices are whole multiples of loop variables. SymPy tries all it knows on each, to no effect."""
+    import sympy
+
+    plain = sympy.simplify
+
+    def is_plain(term: Any) -> bool:
+        factor, rest = term.as_coeff_Mul()
+        return bool(factor.is_Integer and (rest.is_Symbol or rest is sympy.S.One))
+
+    def simplify(index: Any, *args: Any, **kwargs: Any) -> Any:
+        is_simple = isinstance(index, sympy.Expr) and all(map(is_plain, sympy.Add.make_args(index)))
+        return index if is_simple and not (args or kwargs) else plain(index, *args, **kwargs)
+
+    return mock.patch.object(sympy, "simplify", simplify)
 
 
 @cache

@@ -32,13 +32,13 @@ class Pack:
     """Programs are known by any key. No two may share the code object of their `forward`."""
 
     def __init__(self, patches: Patches) -> None:
-        self._patches = patches
+        self.patches = patches
         self._kernels = KernelPack()
         self._rehearsed: dict[Hashable, _Rehearsed] = {}
 
     def rehearse(self, key: Hashable, steps: Sequence[Step], settings: Settings) -> None:
         """Runs the steps with an interpreter in place of their kernels, so that every graph gets compiled."""
-        compiler = Compiler(settings, self._patches)
+        compiler = Compiler(settings, self.patches)
         with self._kernels.collecting() as kernels, compiled_code_kept(), compiler.installed():
             try:
                 with compiler.as_of(Stage(FINAL), lambda node: None):
@@ -61,11 +61,22 @@ class Pack:
         """Audit these first. Compiling any other program drops their code, which is then compiled again."""
         return key in self._rehearsed
 
+    def code_with(self, patches: Patches, step: Step, settings: Settings) -> set[str] | None:
+        """Compiles and runs the step again, and leaves the other programs ready. None if that fails."""
+        compiler = Compiler(settings, patches)
+        kernels = nullcontext() if patches is Patches.NONE else self._kernels.serving()
+        try:
+            with kernels, compiled_code_kept(), compiler.installed():
+                step.run(step.prepare(), compiler)
+        except Exception:
+            return None
+        return compiler.code()
+
     @contextmanager
     def compiler_for(self, key: Hashable, settings: Settings) -> Iterator[Compiler]:
         """Installed."""
         ready = self._rehearsed.pop(key, None)
-        compiler = ready.compiler if ready else Compiler(settings, self._patches)
+        compiler = ready.compiler if ready else Compiler(settings, self.patches)
         if not ready:
             self._rehearsed.clear()
         with self._kernels.serving(), compiled_code_kept() if ready else nullcontext(), compiler.installed():

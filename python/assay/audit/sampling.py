@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from assay._native import CaseRequest, CaseResult, Finding, Side
-from assay.adapter.compiler import Compiler, Patches
+from assay.adapter.compiler import Patches
 from assay.adapter.numerics import numerics_for
 from assay.adapter.private_names import FOR_COMPILING, FOR_WATCHING, missing_among
 from assay.audit.checks.memory import check_memory
@@ -29,19 +29,34 @@ from assay.subject import Calling, NoSuchSample, Samples, Subject, Unimplemented
 _GAPS_OF_A_WHOLE_CASE = (Reason.ALL_NAN, Reason.NO_BACKWARD, Reason.NOT_COMPILED)
 _MOST_FAILURES_NOTED = 5
 _SAMPLES_PER_PACK = 64
-# Findings cannot be taken back from the shared ledger, so no shortcut may be behind one.
-_PATCHES = Patches.NO_SHORTCUTS
 
 
 class DeviceLost(Exception):
     """A sample left the device unusable for the rest of this process."""
 
 
+class _ShortcutsMatter(Exception):
+    """A wrong sample has other code without Assay's shortcuts."""
+
+
 def audit_samples(
     samples: Samples, request: CaseRequest, on_phase: Callable[[str], None], lost: Collection[int] = ()
 ) -> CaseResult:
     """`lost` are the samples that ended an earlier process. The supervisor learns them from the phase."""
-    settings, audit = request.settings, _SamplesAudit(samples, request)
+    try:
+        return _audit_with(Patches.ALL, samples, request, on_phase, lost)
+    except _ShortcutsMatter:  # a finding cannot be taken back from the shared ledger
+        return _audit_with(Patches.NO_SHORTCUTS, samples, request, on_phase, lost)
+
+
+def _audit_with(
+    patches: Patches,
+    samples: Samples,
+    request: CaseRequest,
+    on_phase: Callable[[str], None],
+    lost: Collection[int],
+) -> CaseResult:
+    settings, audit = request.settings, _SamplesAudit(samples, request, patches)
     numbers = [n for n in dict.fromkeys(settings.samples or range(settings.effort)) if n not in lost]
     if missing := missing_among(FOR_WATCHING + FOR_COMPILING * (settings.checks != ["ops"])):
         gap = Gap(Reason.HOOK_MISSING, "the program", f"it has no {', '.join(missing)}")
@@ -54,12 +69,12 @@ def audit_samples(
                 for number in audit.packed(seed, numbers[first : first + _SAMPLES_PER_PACK], on_phase):
                     on_phase(f"sample {number}")
                     audit.run(seed, number)
-                    _require_working(device)
+                    require_working(device)
     on_phase("audit")
     return audit.conclude() if numbers else audit.conclude_as("skipped")
 
 
-def _require_working(device: torch.device) -> None:
+def require_working(device: torch.device) -> None:
     try:
         torch.ones(1).to(device).cpu()
     except Exception as error:
@@ -118,7 +133,7 @@ class _SampleRecord(Record):
 
 
 class _SamplesAudit:
-    def __init__(self, samples: Samples, request: CaseRequest) -> None:
+    def __init__(self, samples: Samples, request: CaseRequest, patches: Patches) -> None:
         self._samples = samples
         self._request = request
         self._settings = request.settings
@@ -129,13 +144,13 @@ class _SamplesAudit:
         self._sampled: set[Any] = set()
         self._differentiated: set[Any] = set()
         self._seconded: set[Any] = set()
-        self._pack = Pack(_PATCHES)
+        self._pack = Pack(patches)
         self._codes: dict[int, CodeType] = {}  # by sample of the pack
         self.record = _SampleRecord(request)
 
     def packed(self, seed: int, numbers: list[int], on_phase: Callable[[str], None]) -> list[int]:
         """Compiles the samples, and gives the order in which to audit them."""
-        self._pack, self._codes = Pack(_PATCHES), {}
+        self._pack, self._codes = Pack(self._pack.patches), {}
         if len(numbers) == 1 or not gains_from_packing(self._request):
             return numbers
         with self.record.timing("compile"):
@@ -186,7 +201,7 @@ class _SamplesAudit:
             self._unimplemented.append(str(absence))
         except CaseFailure as failure:
             self._failures.append((where, failure.status, str(failure)))
-        except BadRequest:
+        except (BadRequest, _ShortcutsMatter):
             raise
         except Exception as error:
             if is_out_of_memory(error) or is_full_disk(error):
@@ -211,21 +226,16 @@ class _SamplesAudit:
             with self._pack.compiler_for(record.number, settings) if compiles else nullcontext() as compiler:
                 StepAudit(oracle, record, compiler, step, None).run()
         except CaseFailure as failure:
-            if failure.status != "fail_to_run" or not self._compiles_unpatched(step):
+            if failure.status != "fail_to_run" or self._pack.code_with(Patches.NONE, step, settings) is None:
                 raise
             record.unchecked(Gap(Reason.AUDIT_FAILED, "compiled code", str(failure)), record.checks[-1])
+        if compiler and self._pack.patches is Patches.ALL and record.wrong_so_far(Side.COMPILED):
+            code = self._pack.code_with(Patches.NO_SHORTCUTS, step, settings)
+            if code is not None and not code <= compiler.code():
+                raise _ShortcutsMatter
         if "ops" in record.checks:
             with record.timing("audit"):
                 check_memory(oracle, record, step)
-
-    def _compiles_unpatched(self, step: Step) -> bool:
-        compiler = Compiler(self._settings, Patches.NONE)
-        try:
-            with compiler.installed():
-                step.run(step.prepare(), compiler)
-        except Exception:
-            return False
-        return True
 
     def conclude(self) -> CaseResult:
         record, failures, unimplemented = self.record, self._failures, self._unimplemented
