@@ -13,4 +13,5 @@ NB_MODULE(_native, module) {
   assay::binding::bind_blame(module);
   assay::binding::bind_repro(module);
   assay::binding::bind_variation(module);
+  assay::binding::bind_fuzz(module);
 }

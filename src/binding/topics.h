@@ -15,5 +15,6 @@ void bind_results(nanobind::module_& module);
 void bind_semantics(nanobind::module_& module);
 void bind_repro(nanobind::module_& module);
 void bind_variation(nanobind::module_& module);
+void bind_fuzz(nanobind::module_& module);
 
 }  // namespace assay::binding

@@ -1,8 +1,8 @@
 """The audit of one case: which steps it takes, and what becomes of their failures."""
 
 import traceback
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 
 from assay._native import CaseRequest, CaseResult, Side
@@ -11,6 +11,7 @@ from assay.adapter.numerics import numerics_for
 from assay.adapter.private_names import FOR_COMPILING, FOR_WATCHING, missing_among
 from assay.audit.optimizer_step import OptimizerStep
 from assay.audit.oracle import Oracle
+from assay.audit.packing import Pack
 from assay.audit.record import Record
 from assay.audit.step import Step
 from assay.audit.step_audit import StepAudit
@@ -34,6 +35,13 @@ def audit(
     return attempt.record.conclude()
 
 
+def audit_in_pack(subject: Subject, request: CaseRequest, pack: Pack, key: Hashable) -> CaseResult:
+    """One attempt. Only a pass can be relied on, since Assay's patches are not ruled out."""
+    attempt = _Attempt(subject, request, lambda phase: None, pack.patches)
+    attempt.run(pack.compiler_for(key, request.settings))
+    return attempt.record.conclude()
+
+
 class _Attempt:
     def __init__(
         self, subject: Subject, request: CaseRequest, on_phase: Callable[[str], None], patches: Patches
@@ -48,16 +56,18 @@ class _Attempt:
         self._compiled_steps: list[StepAudit] = []
         self.record = Record(request, on_phase)
 
-    def run(self) -> None:
+    def run(self, compiler: AbstractContextManager[Compiler] | None = None) -> None:
         record, result, subject = self.record, self.record.result, self._whole.subject
         compiles = record.checks != ["ops"]
         try:
             if missing := missing_among(FOR_WATCHING + FOR_COMPILING * compiles):
                 raise CannotJudge(Reason.HOOK_MISSING, "the program", f"it has no {', '.join(missing)}")
-            self._compiler = Compiler(self._settings, self._patches) if compiles else None
             with ExitStack() as stack:
                 stack.enter_context(numerics_for(self._whole.device, self._settings))
-                if self._compiler:
+                if compiles and compiler:
+                    self._compiler = stack.enter_context(compiler)
+                elif compiles:
+                    self._compiler = Compiler(self._settings, self._patches)
                     stack.enter_context(self._compiler.installed())
                 self._audit_steps()
         except CaseFailure as failure:

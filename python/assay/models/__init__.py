@@ -5,7 +5,7 @@ from typing import cast
 
 from assay._native import CaseRequest
 from assay.errors import BadRequest
-from assay.models import files, suite_subject
+from assay.models import files, generated, suite_subject
 from assay.models.caller import from_callable
 from assay.models.ops import names as op_names
 from assay.models.recipe import Inputs, Request, Suite
@@ -25,6 +25,8 @@ def load(request: CaseRequest) -> Subject:
     wanted = Request.of(request)
     if wanted.suite == "file":
         return files.load(wanted)
+    if wanted.suite == "fuzz":
+        return generated.load(wanted)
     return suite_subject.load(_suite(wanted.suite).recipe(wanted), wanted)
 
 
@@ -33,6 +35,8 @@ def inputs(request: CaseRequest, seed: int, batch_size: int) -> Inputs | None:
     wanted = Request.of(request)
     if wanted.suite == "file":
         return files.inputs(wanted, seed, batch_size)
+    if wanted.suite == "fuzz":
+        return None
     recipe = _suite(wanted.suite).recipe(wanted)
     return None if recipe.fixed_batch else suite_subject.inputs(recipe, wanted, seed, batch_size)
 
@@ -46,6 +50,8 @@ def is_known(suite: str, name: str, torchbench_dir: str = "") -> bool:
     """Whether `load` accepts the name. Builds nothing, and does not run a model file."""
     if suite == "file":
         return files.is_known(name)
+    if suite == "fuzz":
+        return True  # the planner has generated it
     if suite == "ops":
         return not op_names.problem_with(name)
     if suite == "llm":

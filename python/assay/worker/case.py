@@ -17,6 +17,7 @@ from assay.audit.sampling import DeviceLost, audit_samples
 from assay.errors import CaseFailure, failing_as
 from assay.models.ops.samples import OpSamples
 from assay.subject import Unimplemented
+from assay.worker.packs import is_pack, run_pack
 
 
 def run_case(message: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any]:
@@ -24,11 +25,17 @@ def run_case(message: dict[str, Any], on_phase: Callable[[str], None]) -> dict[s
     on_phase("load")
     abandon_compiler_garbage()
     request = CaseRequest.from_json(json.dumps(message))
+    lost = message.get("lost_samples", ())
     try:
         if request.key.suite == "ops":
-            result = _audit_op(request, on_phase, message.get("lost_samples", ()))
+            result = _audit_op(request, on_phase, lost)
+        elif is_pack(request):
+            result = run_pack(request, on_phase, lost)
         else:
             result = _audit_model(request, on_phase)
+    except DeviceLost:
+        traceback.print_exc()
+        os._exit(1)  # as after a crash, the supervisor starts a fresh process that leaves the sample out
     except CaseFailure as failure:
         return {"key": message["key"], "status": failure.status, "error": str(failure)}
     except Unimplemented as absence:
@@ -54,8 +61,4 @@ def _audit_model(request: CaseRequest, on_phase: Callable[[str], None]) -> CaseR
 def _audit_op(request: CaseRequest, on_phase: Callable[[str], None], lost: Collection[int]) -> CaseResult:
     if request.key.device != "cpu" and not request.settings.large:
         torch.set_num_threads(1)  # the host's part is then too small to be worth waking more
-    try:
-        return audit_samples(OpSamples(request.key), request, on_phase, lost)
-    except DeviceLost:
-        traceback.print_exc()
-        os._exit(1)  # as after a crash, the supervisor starts a fresh process that leaves the sample out
+    return audit_samples(OpSamples(request.key), request, on_phase, lost)

@@ -27,6 +27,7 @@ constexpr const char* kRunExamples = R"(Examples:
   assay run --suite timm -k resnet -x 152 --weights random --expect expected.csv --out RUN
   assay run --suite llm --size small --dtype bfloat16 --quantize int8
   assay run --suite ops -k pool --dtype float32,int32 --effort 200
+  assay run --suite fuzz --programs 500 --seed 1000
   assay run --resume --out RUN
   assay run --failed-in RUN --out AGAIN
 
@@ -67,8 +68,9 @@ int execute_run(RunFlags flags) {
   const run::RunOptions& options = flags.options;
   const auto expectations =
       flags.expect.empty() ? Expectations() : read_expectations(flags.expect, options.settings.backend);
-  auto plan = plan::make_plan(options.selection, options.settings,
-                              [&] { return run::installed_op_names(options.engine, options.settings.preloads); });
+  auto plan = plan::make_plan(options.selection, options.settings, [&] {
+    return run::installed_op_names(options.engine, options.settings.preloads);
+  });
   if (!options.selection.failed_in.empty()) warn_of_other_settings(options);
 
   const auto finished = flags.executor == "slurm" ? cluster::run_on_slurm(options, flags.slurm, plan)

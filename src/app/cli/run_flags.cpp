@@ -57,11 +57,12 @@ CLI::Validator at_least(double lowest) {
 }
 
 void add_selection_flags(CLI::App& command, plan::Selection& selection) {
-  command.add_option("MODEL", selection.models,
-                     "timm:NAME, torchbench:NAME, huggingface:NAME, llm:NAME, op:NAME or FILE.py[:BUILDER]");
+  command.add_option(
+      "MODEL", selection.models,
+      "timm:NAME, torchbench:NAME, huggingface:NAME, llm:NAME, op:NAME, fuzz:N or FILE.py[:BUILDER]");
   FlagGroup group(command, "Cases");
   group.repeatable("--suite", "LIST", selection.suites,
-                   "timm, torchbench, huggingface, llm or ops: all of its models");
+                   "timm, torchbench, huggingface, llm, ops or fuzz: all of its models");
   group.repeatable("--list", "FILE", selection.list_files, "The models in this file, one a line");
   group.repeatable("-k,--filter", "REGEX", selection.include, "Only models whose names match");
   group.repeatable("-x,--exclude", "REGEX", selection.exclude, "No models whose names match");
@@ -105,10 +106,10 @@ void add_scenario_flags(CLI::App& command, RunFlags& flags) {
   compiler.toggle("--fullgraph", settings.fullgraph, "Make a graph break an error");
 
   FlagGroup audit(command, "The audit");
-  audit.repeatable("--checks", "LIST", flags.checks,
-                   "ops, kernels, rewrites, program (default all; ops in the ops suite)");
+  audit.repeatable("--checks", "LIST", flags.checks, "ops, kernels, rewrites, program (default all)");
   audit.value("--seeds", "N", settings.seeds, "How many seeds to try (default 1)")->check(at_least(1));
-  audit.value("--seed", "N", settings.seed, "The first seed (default 0)")->check(at_least(0));
+  audit.value("--seed", "N", settings.seed, "The first seed, or the first generated program (default 0)")
+      ->check(at_least(0));
   audit.value("--oracle", "WHERE", settings.oracle, "auto, or cpu to keep the fp64 reference off the device");
 
   FlagGroup ops(command, "The ops suite");
@@ -117,6 +118,13 @@ void add_scenario_flags(CLI::App& command, RunFlags& flags) {
       ->delimiter(',')
       ->check(at_least(0));
   ops.toggle("--large", settings.large, "Also samples with more than 2^31 and 2^32 elements");
+
+  plan::Selection& selection = flags.options.selection;
+  FlagGroup fuzz(command, "The fuzz suite");
+  fuzz.value("--programs", "N", selection.programs, "How many, from --seed on (default 100)")
+      ->check(at_least(1));
+  fuzz.value("--minutes", "M", selection.minutes, "Go on to further programs for about that long")
+      ->check(at_least(0.001));
 }
 
 void add_running_flags(CLI::App& command, RunFlags& flags) {
@@ -224,7 +232,6 @@ void check_run_flags(RunFlags& flags) {
   check_device(options);
   check_settings(options.settings);
   options.settings.checks = plan::checked_checks(flags.checks);
-  options.selection.names_checks = !flags.checks.empty();
   options.engine.variables = checked_variables(flags.variables);
   options.engine.spawn = plan::checked_name("launcher", flags.launcher, {"fork", "spawn"}) == "spawn";
   options.shard = plan::parse_shard(flags.shard);

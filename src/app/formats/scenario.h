@@ -17,7 +17,7 @@ inline constexpr const char* kDefaultAmp = "amp";
 
 inline const std::vector<std::string> kSuites{"timm", "torchbench", "huggingface"};
 // The suites that upstream lacks. Their names are ordinary words, which mean nothing in prose or in a path.
-inline const std::vector<std::string> kOwnSuites{"llm", kOpsSuite};
+inline const std::vector<std::string> kOwnSuites{"llm", kOpsSuite, kFuzzSuite};
 // What `--dtype all` means in the ops suite.
 inline const std::vector<std::string> kOpDtypes{"float32",   "float16",    "bfloat16", "float64",
                                                 "complex64", "complex128", "int8",     "int16",

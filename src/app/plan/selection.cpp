@@ -12,17 +12,23 @@
 #include "app/formats/statuses.h"
 #include "app/formats/suite_config.h"
 #include "app/plan/names.h"
+#include "app/plan/programs.h"
 #include "app/plan/suites.h"
 #include "app/store/store.h"
 #include "app/text/nearest.h"
 #include "app/text/strings.h"
 #include "core/explain/explain.h"
+#include "core/fuzz/generator.h"
 #include "core/user_error.h"
 
 namespace assay::plan {
 namespace {
 
 using Names = std::vector<std::string>;
+
+constexpr std::int64_t kUsualPrograms = 100;
+// With --minutes, a run plans a few, and chooses the rest as it goes.
+constexpr std::int64_t kProgramsBeforeSteering = 8;
 
 bool is_among(const std::string& name, const Names& names) {
   return std::ranges::find(names, name) != names.end();
@@ -85,6 +91,11 @@ class Planner {
   }
 
   Names models_in(const std::string& suite) {
+    if (suite == kFuzzSuite) {
+      plan_.has_fuzz_suite = true;
+      const std::int64_t usual = selection_.minutes > 0 ? kProgramsBeforeSteering : kUsualPrograms;
+      return program_names(settings_.seed, selection_.programs > 0 ? selection_.programs : usual, modes_);
+    }
     if (suite != kOpsSuite) return config_.models(suite).value_or(built_in_models(suite));
     Names names;
     names.reserve(op_names().size());
@@ -114,10 +125,13 @@ class Planner {
     if (model.suite.empty()) model.suite = only_suite().empty() ? suite_of_list : only_suite();
     if (model.suite.empty() && selection_.failed_in.empty()) {
       throw UserError(fmt::format(
-          "{0}'{1}' names no suite: write timm:{1}, torchbench:{1}, huggingface:{1}, llm:{1}, op:{1} or "
-          "FILE.py[:BUILDER], or give one --suite",
+          "{0}'{1}' names no suite: write timm:{1}, torchbench:{1}, huggingface:{1}, llm:{1}, op:{1}, "
+          "fuzz:{1} or FILE.py[:BUILDER], or give one --suite",
           place, typed));
     }
+    if (model.suite == kFuzzSuite && !has_mode_among(program_named(model.model, place), modes_))
+      throw UserError(
+          fmt::format("{}{} has a mode of its own, which --mode leaves out", place, model_label(model)));
     for (const auto& name : models_meant_by(model, place)) {
       model.model = name;
       plan_.named_models.emplace(model_label(model), place);
@@ -132,12 +146,24 @@ class Planner {
     };
     if (!selection_.device.empty()) key.device = selection_.device;
     if (key.device.empty()) key.device = "cpu";
+    if (key.suite == kFuzzSuite) {
+      add_program(key);
+      return;
+    }
     const Names dtypes = key.dtype.empty() ? dtypes_in(key.suite) : Names();
     for (const auto& dtype : choices(key.dtype, dtypes, key.suite == "file" ? kDtypeAsBuilt : "float32")) {
       for (const auto& mode : choices(key.mode, modes_, "inference")) {
         add({key.suite, key.model, dtype_on(dtype, key.device), mode, key.device});
       }
     }
+  }
+
+  // It has one dtype and mode, which are its own.
+  void add_program(const CaseKey& key) {
+    const fuzz::Program program = program_named(key.model);
+    const CaseRequest request = fuzz::case_of(program, {.key = key, .settings = settings_});
+    if (has_mode_among(program, modes_) && filter_.admits(key.model) && keys_.insert(request.key).second)
+      plan_.cases.push_back(request);
   }
 
   void add(const CaseKey& key) {
@@ -148,7 +174,6 @@ class Planner {
     }
     if (key.suite == "file") settings.model_file = absolute_model_file(key.model);
     if (key.suite == "llm") settings.model_file = absolute_model_folder(key.model);
-    if (key.suite == kOpsSuite && !selection_.names_checks) settings.checks = {"ops"};
     config_.apply(key, settings);
     if (const auto list = config_.skipped_by(key, settings); !list.empty()) {
       plan_.skipped[key] = fmt::format("The suite configuration lists it under {}.", list);
@@ -211,6 +236,7 @@ Plan make_plan(const Selection& selection, const Settings& settings,
     throw UserError("nothing selected: name a MODEL such as timm:resnet18 or my_model.py, or give --suite");
   }
   Plan plan = Planner(selection, settings, op_names).make();
+  check_fuzz_flags(selection, plan);
   if (plan.cases.empty()) {
     throw UserError(selection.failed_in.empty()
                         ? "nothing selected: -k and -x leave no model"

@@ -1,6 +1,7 @@
 // From what the user selected to the cases of a run.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
@@ -22,7 +23,8 @@ struct Selection {
   std::string device;     // empty: the CPU
   std::string failed_in;  // a run; the rest then only narrows its failures
   std::string suite_config;
-  bool names_checks = false;  // if not, the ops suite compiles nothing
+  std::int64_t programs = 0;  // of the fuzz suite; 0: the usual number
+  double minutes = 0;         // for which it goes on to further programs
 
   [[nodiscard]] bool names_nothing() const {
     return models.empty() && suites.empty() && list_files.empty() && failed_in.empty();
@@ -34,6 +36,7 @@ struct Plan {
   std::map<CaseKey, std::string> skipped;  // those of the cases that will not run, and why
   // By model_label, those that did not just come with their suite: "FILE:LINE: " if a list named it.
   std::map<std::string, std::string> named_models;
+  bool has_fuzz_suite = false;  // and not just programs by name
 };
 
 // Each name in the ops suite, with the ATen ops that it stands for, such as "add".

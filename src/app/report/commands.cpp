@@ -59,12 +59,6 @@ class RunCommandLine {
     for (const std::string& preload : settings.preloads) option("--preload", preload, "");
   }
 
-  // The ops suite has another default, so all of them must be asked for again.
-  void add_all_checks(const Settings& settings, const std::vector<std::string>& arguments) {
-    if (settings.checks == Settings().checks && !text::values_of(arguments, "--checks").empty())
-      option("--checks", std::string("all"), "");
-  }
-
   // These choose the stack rather than the case, so only the run's own arguments have them.
   void add_stack(const std::vector<std::string>& arguments) {
     for (const char* flag : {"--env", "--python"}) {
@@ -100,7 +94,6 @@ std::string rerun_command(const Store& store, const CaseKey& key, const Finding*
     settings.seeds = 1;
   }
   command.add_settings(settings);
-  command.add_all_checks(settings, store.info().arguments);
   command.add_stack(store.info().arguments);
   return command.joined();
 }
@@ -110,7 +103,6 @@ std::string rerun_failures_command(const Store& store, const std::string& device
   command.option("--failed-in", store.folder().string(), "");
   command.option("-d", device, kUnknown);
   command.add_settings(store.info().settings);
-  command.add_all_checks(store.info().settings, store.info().arguments);
   command.add_stack(store.info().arguments);
   return command.joined();
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <iostream>
 #include <utility>
 
@@ -43,7 +44,7 @@ void Progress::on_retry(const CaseKey& key) {
 
 void Progress::on_finish(const CaseResult& result) {
   phases_.erase(result.key);
-  ++finished_;
+  total_ = std::max(total_, ++finished_);  // a run with a time budget goes on beyond its plan
   if (is_failing(result.status)) ++failed_;
   const Painter paint(platform::terminal_has_colour());
   print(fmt::format("[{:>{}}/{}] {} {:>6.1f}s  {}", finished_, std::to_string(total_).size(), total_,

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <iostream>
 #include <set>
 
 #include "app/formats/statuses.h"
 #include "app/formats/text_file.h"
+#include "app/fuzz/campaign.h"
 #include "app/platform/interrupt.h"
 #include "app/run/case_log.h"
 #include "app/run/identity.h"
@@ -74,8 +76,8 @@ void record_skips(Store& store, const plan::Plan& plan, const std::vector<CaseRe
 }
 
 // Returns the user's mistakes that cases met.
-std::vector<std::string> fill_run(Store& store, Engine& engine, const plan::Plan& plan,
-                                  std::vector<CaseRequest>& cases) {
+std::vector<std::string> fill_run(Store& store, Engine& engine, const RunOptions& options,
+                                  const plan::Plan& plan, std::vector<CaseRequest>& cases) {
   const auto total = cases.size();
   store.plan(cases);
   record_skips(store, plan, cases);
@@ -86,7 +88,11 @@ std::vector<std::string> fill_run(Store& store, Engine& engine, const plan::Plan
             << std::flush;
   Recorder recorder(store);
   Progress progress(total, total - cases.size());
-  engine.run(cases, store.folder(), {&recorder, &progress});
+  const std::vector<Listener*> listeners{&recorder, &progress};
+  const auto generated =
+      std::ranges::stable_partition(cases, [](const auto& one) { return one.key.suite != kFuzzSuite; });
+  engine.run({cases.begin(), generated.begin()}, store.folder(), listeners);
+  fuzz::run_campaign(engine, store, options, {generated.begin(), generated.end()}, listeners);
   return recorder.mistakes();
 }
 
@@ -108,7 +114,7 @@ Finished run_here(const RunOptions& options, plan::Plan plan) {
     OpenRun run(options, info, cases);
     folder = run.store.folder();
     try {
-      mistakes = fill_run(run.store, engine, plan, cases);
+      mistakes = fill_run(run.store, engine, options, plan, cases);
     } catch (const platform::Interrupted&) {
       std::cout << "Stopped; " << how_to_resume(folder) << '\n';
       throw;

@@ -14,6 +14,7 @@
 #include "app/triage/crashes.h"
 #include "app/triage/culprits.h"
 #include "core/explain/explain.h"
+#include "core/fuzz/program.h"
 #include "core/results/json.h"
 #include "core/user_error.h"
 
@@ -31,8 +32,21 @@ std::string stage_identity(const Finding& finding) {
                      finding.pass);
 }
 
-std::string finding_identity(const Finding& finding) {
-  return stage_identity(finding) + " " + (finding.ops.empty() ? "" : finding.ops.front());
+// Unrelated faults end in the same few ops, and a wrong rewrite shows in whichever op comes next. A generated
+// program has been reduced, so what is left of it says more. Empty where the culprit says enough.
+std::string reduced_program_of(const Finding& finding, const CaseKey& key) {
+  const bool is_in_one_op =
+      finding.stage == Stage::kOp ||
+      (finding.stage == Stage::kKernel && !finding.ops.empty() && !fuzz::is_commonplace(finding.ops.front()));
+  return key.suite != kFuzzSuite || is_in_one_op || finding.variation.empty()
+             ? ""
+             : " in a program of " + finding.variation;
+}
+
+std::string finding_identity(const Finding& finding, const CaseKey& key) {
+  const std::string program = reduced_program_of(finding, key);
+  return stage_identity(finding) + " " +
+         (!program.empty() || finding.ops.empty() ? program : finding.ops.front());
 }
 
 void settle_culprits(std::span<CaseResult> results, const CallIndex& index) {
@@ -49,11 +63,12 @@ void group_findings(std::span<const CaseResult> results, CausesByIdentity& cause
   std::map<const Cause*, std::pair<bool, double>> best;
   for (std::size_t i = 0; i < results.size(); ++i) {
     for (const Finding& finding : results[i].findings) {
-      Cause& cause = causes[finding_identity(finding)];
+      Cause& cause = causes[finding_identity(finding, results[i].key)];
       const std::pair merit(!finding.evidence.empty(), finding.score);
       if (cause.cases.empty()) {
         cause.grade = finding.grade == Grade::kWrong ? CauseGrade::kWrong : CauseGrade::kImprecise;
-        cause.claim = fmt::format("{} is {}", culprit_label(finding), name_of(finding.grade));
+        cause.claim = fmt::format("{} is {}{}", culprit_label(finding), name_of(finding.grade),
+                                  reduced_program_of(finding, results[i].key));
         cause.side = finding.side;
         cause.stage = finding.stage;
         cause.op = finding.ops.empty() ? "" : finding.ops.front();
@@ -174,7 +189,8 @@ std::vector<Cause> find_causes(std::span<CaseResult> results, const CallIndex& i
   group_other_failures(results, by_identity);
   assign_ids(by_identity);
   for (CaseResult& result : results) {
-    for (Finding& finding : result.findings) finding.cause = by_identity.at(finding_identity(finding)).id;
+    for (Finding& finding : result.findings)
+      finding.cause = by_identity.at(finding_identity(finding, result.key)).id;
     for (Unchecked& unchecked : unchecked_with_causes(result)) {
       Cause& cause = by_identity.at(unchecked_identity(unchecked));
       unchecked.cause = cause.id;

@@ -47,9 +47,9 @@ std::string normalised_error(const CaseResult& result) {
       {RE2(R"(N ?(?:[KMGT]i?B|bytes)\b)"), "N"},
   }};
   std::string text = opening_of(result.error);
-  // A name as short as "a" would match ordinary words.
+  // A name as short as "a" would match ordinary words, and a program's number would match a size.
   const std::string& model = result.key.model;
-  if (model.size() > 2) text = replaced(text, model, "*");
+  if (model.size() > 2 && result.key.suite != kFuzzSuite) text = replaced(text, model, "*");
   for (const ErrorRewrite& rewrite : kRewrites)
     RE2::GlobalReplace(&text, rewrite.pattern, rewrite.replacement);
   return text.substr(0, kLongestGist);

@@ -12,10 +12,12 @@ namespace assay {
 inline constexpr const char* kDtypeAsBuilt = "as_built";
 // The suite whose models are single ops, named op:NAME.
 inline constexpr const char* kOpsSuite = "ops";
+// The suite whose models are generated programs, named fuzz:N.
+inline constexpr const char* kFuzzSuite = "fuzz";
 
 // One cell of the matrix.
 struct CaseKey {
-  std::string suite;   // timm, torchbench, huggingface, llm, ops or file
+  std::string suite;   // timm, torchbench, huggingface, llm, ops, fuzz or file
   std::string model;   // for a file model, the argument as typed
   std::string dtype;   // float32, float16, bfloat16, amp_bf16, amp_fp16 or kDtypeAsBuilt; more for ops
   std::string mode;    // inference or training
