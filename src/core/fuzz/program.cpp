@@ -10,6 +10,11 @@
 namespace assay::fuzz {
 namespace {
 
+bool is_about_memory(const Statement& statement) {
+  const Family family = statement.family;
+  return family == Family::kView || family == Family::kWrite || family == Family::kScatter;
+}
+
 // Where any of a family of statements would do as well, the family's name.
 std::string role_in(const Program& program, const Statement& statement) {
   static const std::set<std::string> kUnusualViews{"alias", "contiguous", "dropout", "expand", "unfold"};
@@ -17,9 +22,7 @@ std::string role_in(const Program& program, const Statement& statement) {
   if (statement.family == Family::kWrite) return "a write";
   if (statement.family == Family::kScatter) return "a scatter";
   const auto reads_it_as_memory = [&](const Statement& other) {
-    const bool is_about_memory =
-        other.family == Family::kView || other.family == Family::kWrite || other.family == Family::kScatter;
-    return is_about_memory && std::ranges::count(other.reads, statement.result) > 0;
+    return is_about_memory(other) && std::ranges::count(other.reads, statement.result) > 0;
   };
   const bool only_fills = statement.family == Family::kPointwise || statement.family == Family::kCast;
   return only_fills && std::ranges::any_of(program.statements, reads_it_as_memory) ? "a new tensor"
@@ -83,7 +86,7 @@ std::string signature_of(const Program& program) {
     words.insert(program.statements.size() == 1 ? statement.op : role_in(program, statement));
     has_floats = has_floats || is_float(statement.result) || std::ranges::any_of(statement.reads, is_float);
   }
-  const bool is_arithmetic = std::ranges::count(program.statements, Family::kView, &Statement::family) == 0;
+  const bool is_arithmetic = std::ranges::none_of(program.statements, is_about_memory);
   return fmt::format("{}{}", fmt::join(words, ", "), is_arithmetic && !has_floats ? " on whole numbers" : "");
 }
 
