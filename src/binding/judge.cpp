@@ -10,6 +10,7 @@
 
 #include "binding/allowance.h"
 #include "binding/dlpack.h"
+#include "binding/slabs.h"
 #include "binding/topics.h"
 #include "core/judge/distribution.h"
 #include "core/judge/trial.h"
@@ -122,11 +123,29 @@ void bind_scores(nb::module_& module) {
           },
           nb::arg("observed"), nb::arg("exact"), nb::arg("spread").none(), nb::arg("table"), nb::arg("row"),
           nb::arg("stream"), nb::arg("threads"))
+      .def("floor_of",
+           [](const Allowance& self, nb::handle exact, nb::handle spread) {
+             return numeric::floor_of(borrow(exact), borrow(spread), self.envelope);
+           })
+      .def("with_floor",
+           [](Allowance copy, double floor) {
+             copy.envelope.floor = floor;
+             return copy;
+           })
       .def("score_elements", [](const Allowance& self, nb::handle observed, nb::handle exact,
                                 nb::handle spread, nb::handle scores) {
         const numeric::Tensor wider = borrow(spread);
         numeric::score_elements(borrow(observed), borrow(exact), &wider, self.envelope, borrow(scores));
       });
+  module.def("total_of", [](const std::vector<SumsRow>& parts) {
+    numeric::Sums total;
+    for (const SumsRow& part : parts) total.add(std::bit_cast<numeric::Sums>(part));
+    return std::bit_cast<SumsRow>(total);
+  });
+  module.def("far_out_in", [](const SumsRow& row) {
+    const auto sums = std::bit_cast<numeric::Sums>(row);
+    return static_cast<std::int64_t>(sums.outliers + sums.mismatches);
+  });
   module.def("own_allowance", [](const judge::OpModel& model, int dtype, judge::Hardware hardware) {
     return Allowance{judge::own_envelope(model, static_cast<DType>(dtype), hardware)};
   });
@@ -226,6 +245,7 @@ void bind_judge(nb::module_& module) {
   bind_scores(module);
   bind_trial(module);
   bind_distribution(module);
+  bind_slabs(module);
 }
 
 }  // namespace assay::binding

@@ -15,13 +15,15 @@ from assay.audit.lanes.evaluation import Evaluation
 from assay.audit.lanes.formula import formula_of
 from assay.audit.lanes.rounded_steps import in_rounded_steps
 from assay.audit.lanes.runner import EXACT, Runner
+from assay.audit.lanes.slabs import Assembled, Slabs, outline_of, part_of
 from assay.audit.oracle import Oracle, Scores
 from assay.audit.residuals import Residuals
+from assay.audit.slab_trial import Part, SlabTrial
 from assay.ir.dtypes import is_inexact, is_narrow
 from assay.ir.fragment import Fragment, Node, Ref
 from assay.ir.gap import CannotJudge, Reason, gap_from
 from assay.ir.op import Op, Role
-from assay.ir.tensors import agreeing_where_neither_is_finite, copy_of, without_unset
+from assay.ir.tensors import agreeing_where_neither_is_finite, copy_of, span_of, without_unset
 from assay.ir.trees import dtypes_in
 
 # Claims wait for their scores in batches, holding this share of the device's allocated memory at most.
@@ -126,7 +128,7 @@ class Claim:
         if len(self._computing) == 1 and formula_of(self._computing[0].op):
             self._formula_dtypes = [self.observed[i].dtype for i in judged]
         leaves_unset = any(node.op.row.leaves_unset for node in self.evaluation.fragment.nodes)
-        for i in judged if only is None else sorted(only):
+        for i in judged if only is None else sorted({*only}.intersection(judged)):
             observed, exact = self.observed[i], values[i]
             pair = Pair(observed, exact, oracle.allowance(self._model, self._rounded_to(i)))
             if i == 0 and self.right_dtype:
@@ -158,16 +160,75 @@ class Claim:
         declared = nodes[0].dtypes[0] if len(nodes) == 1 and nodes[0].op.outs and nodes[0].dtypes else None
         return declared if declared and is_narrow(declared) and is_inexact(dtype) else dtype
 
+    def _most_elements(self) -> int:
+        return max(
+            x.numel() for x in (*self.evaluation.inputs, *self.observed) if isinstance(x, torch.Tensor)
+        )
+
+    def is_large(self, oracle: Oracle) -> bool:
+        return self._most_elements() > oracle.most_whole_elements
+
+    def _slabs(self, oracle: Oracle) -> Slabs | None:
+        if not self.is_large(oracle):
+            return None
+        return Slabs.of(self.evaluation, outline_of(self.evaluation, self.observed), oracle.slab_elements)
+
+    def _slab(self, slabs: Slabs, number: int) -> "Claim":
+        observed = [*map(part_of, self.observed, slabs.stretches(number))]
+        return replace(self, evaluation=slabs.evaluation(number), observed=observed)
+
+    def first_slab(self, oracle: Oracle) -> "Claim":
+        """For an eager op: a call of the same kind that is not large, if there is one."""
+        if not (slabs := self._slabs(oracle)):
+            return self
+        slab = self._slab(slabs, 0)
+        # A copy that keeps its gaps would be as large as the whole.
+        slab.evaluation.inputs = [
+            x.clone() if oracle.is_large(span_of(x)) else x for x in slab.evaluation.inputs
+        ]
+        return slab
+
     def judge(self, oracle: Oracle) -> Assessment:
         try:
+            if slabs := self._slabs(oracle):
+                return self._judge_in(oracle, slabs)
+            if self._most_elements() >= _native.index_limits()[0]:
+                why = "it cannot be cut into slabs, and at this size fp64 may share an overflow with it"
+                raise CannotJudge(Reason.OWN_WITNESS, self.what, why)
             screened = judge.screen(oracle, self)
         except Exception as error:
             return Assessment(gap=gap_from(error, self.what))
         return self.confirm(oracle, screened)
 
+    def _judge_in(self, oracle: Oracle, slabs: Slabs) -> Assessment:
+        self._model = self.evaluation.model()
+        if not any(map(oracle.is_large, self.observed)):
+            self.evaluation = Assembled(slabs)
+            return self.confirm(oracle, judge.screen(oracle, self))
+        merged, claims, parts = slabs.merged_outputs(), [], []
+        for number in range(slabs.plan.slabs):
+            stretches = enumerate(slabs.stretches(number))
+            claims.append(self._slab(slabs, number))
+            parts.append(Part(claims[-1], {i: s for i, s in stretches if s or not (number or i in merged)}))
+        assessments = SlabTrial(oracle, parts, self.observed).judge() if parts[0].stretches else {}
+        if merged:
+            assessments |= judge.judge(oracle, replace(self, evaluation=Assembled(slabs, merged)))
+        return self._worst_of(oracle, assessments, claims)
+
+    def behind(self, pair: Pair | None) -> "Claim":
+        """The claim whose result is that pair of its own: itself, or one of its slabs."""
+        if not (pair and pair.slab):
+            return self
+        assert isinstance(pair.slab.work, Claim)
+        pair.slab.work.blamed = self.blamed
+        return pair.slab.work
+
     def confirm(self, oracle: Oracle, screened: dict[int, Verdict]) -> Assessment:
-        """That of the worst result."""
-        assessments = judge.confirm(oracle, self, screened)
+        return self._worst_of(oracle, judge.confirm(oracle, self, screened), [self])
+
+    def _worst_of(
+        self, oracle: Oracle, assessments: dict[int, Assessment], parts: list["Claim"]
+    ) -> Assessment:
         fragment = self.evaluation.fragment
 
         def blame(i: int) -> tuple[float, ...]:
@@ -181,7 +242,12 @@ class Claim:
 
         key = max(assessments, key=blame)
         worst, self.blamed = assessments[key], 0 if self._residuals else key
-        if worst.verdict and worst.is_wrong and self._equals_rounded_steps(oracle, worst):
+        if (
+            worst.verdict
+            and worst.is_wrong
+            and not self.blamed
+            and all(x._equals_rounded_steps(oracle, worst) for x in parts)
+        ):
             worst = replace(worst, verdict=_native.in_rounded_steps(worst.verdict))
         if (
             worst.verdict
@@ -196,10 +262,11 @@ class Claim:
 
     def _equals_rounded_steps(self, oracle: Oracle, wrong: Assessment) -> bool:
         """Where many elements are alike they round alike, and a formula's rounded steps then lean one way."""
-        if self.scope is not Scope.LIBRARY_OP or self.blamed or not wrong.pair or wrong.pair.misfit():
+        if self.scope is not Scope.LIBRARY_OP or not wrong.pair or wrong.pair.misfit():
             return False
         stepped = in_rounded_steps(oracle, self.evaluation)
-        pair = replace(wrong.pair, exact=stepped, spread=None)
+        observed = self.observed[0] if wrong.pair.slab else wrong.pair.observed
+        pair = replace(wrong.pair, observed=observed, exact=stepped, spread=None)
         return stepped is not None and pair.screen(oracle, self.criteria(oracle)).outcome is Outcome.SOUND
 
 
@@ -226,7 +293,9 @@ class Batch:
         self._budget = _WAITING_MINIMUM
 
     def submit(self, claim: Claim, settle: Settle) -> None:
-        if self._oracle.on_cpu:
+        if not self._oracle.on_cpu and claim.is_large(self._oracle):
+            self.flush()
+        if self._oracle.on_cpu or claim.is_large(self._oracle):
             settle(claim, claim.judge(self._oracle))
             return
         try:

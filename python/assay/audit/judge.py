@@ -1,14 +1,15 @@
 """The one way to a verdict: screen each result, then confirm the suspects with a trial's lanes."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import torch
 
 from assay import _native
 from assay._native import Criteria, Lane, Outcome, Verdict
 from assay.audit.lanes.runner import EXACT
+from assay.audit.lanes.slabs import part_of
 from assay.audit.oracle import Oracle, Row, Scores
 from assay.ir.dtypes import dtype_name, is_inexact
 from assay.ir.gap import Gap, Reason, gap_from
@@ -16,6 +17,15 @@ from assay.ir.tensors import lend
 
 K = TypeVar("K", bound=Hashable)
 _USUAL_SCORE = 2  # no element that is rounded once scores more
+
+
+class Slab(NamedTuple):
+    """Where a pair lies in a result that was too large to hold in fp64."""
+
+    whole: torch.Tensor
+    stretch: _native.Stretch
+    wrong_elsewhere: int  # elements
+    work: "Work[Any]"  # that of this slab alone
 
 
 @dataclass
@@ -29,6 +39,11 @@ class Pair:
     spread: torch.Tensor | None = None
     doubt: Gap | None = None  # a difference would prove nothing
     identity: str = ""  # if they are not a result and its reference, but the two sides of this
+    slab: Slab | None = None
+
+    def part_of(self, result: torch.Tensor) -> torch.Tensor:
+        """What it covers of another execution's whole result."""
+        return part_of(result, self.slab.stretch if self.slab else None)
 
     def misfit(self) -> Verdict | None:
         """The verdict if it is missing, or has the wrong shape or dtype."""
@@ -83,6 +98,9 @@ class Assessment:
     @property
     def is_wrong(self) -> bool:
         return self.verdict is not None and self.verdict.outcome is Outcome.WRONG
+
+    def is_undetermined(self, work: "Work[Any]") -> bool:
+        return self.gap == Gap(Reason.UNDETERMINED, work.what)
 
     @property
     def severity(self) -> tuple[int, float]:
@@ -146,17 +164,15 @@ def suspects_among(screened: Mapping[K, Verdict]) -> list[K]:
 
 
 def confirm(oracle: Oracle, work: Work[K], screened: Mapping[K, Verdict]) -> dict[K, Assessment]:
-    assessments = {key: _assessed(work, verdict) for key, verdict in screened.items()}
+    assessments = {key: assessed(work, verdict) for key, verdict in screened.items()}
     if suspects := suspects_among(screened):
         try:
             assessments |= _try(oracle, work, dict(work.pairs(oracle, set(suspects))), screened)
         except Exception as error:
             assessments |= dict.fromkeys(suspects, Assessment(gap=gap_from(error, work.what)))
-    if loose := {
-        key for key, found in assessments.items() if found.gap == Gap(Reason.UNDETERMINED, work.what)
-    }:
+    if loose := {key for key, found in assessments.items() if found.is_undetermined(work)}:
         pairs = work.pairs(oracle, loose)
-        assessments |= {key: Assessment(Verdict()) for key, pair in pairs if _is_mostly_exact(pair)}
+        assessments |= {key: Assessment(Verdict()) for key, pair in pairs if is_mostly_exact(pair)}
     return assessments
 
 
@@ -164,13 +180,13 @@ def judge(oracle: Oracle, work: Work[K]) -> dict[K, Assessment]:
     return confirm(oracle, work, screen(oracle, work))
 
 
-def _assessed(work: Work[K], verdict: Verdict, pair: Pair | None = None) -> Assessment:
+def assessed(work: Work[K], verdict: Verdict, pair: Pair | None = None) -> Assessment:
     if pair and pair.doubt and verdict.outcome is Outcome.WRONG:
-        return Assessment(gap=pair.doubt)
+        return Assessment(gap=pair.doubt, pair=pair)
     return (
         Assessment(verdict, pair=pair)
         if verdict.judged
-        else Assessment(gap=Gap(Reason.UNDETERMINED, work.what))
+        else Assessment(gap=Gap(Reason.UNDETERMINED, work.what), pair=pair)
     )
 
 
@@ -178,32 +194,39 @@ def _try(
     oracle: Oracle, work: Work[K], pairs: dict[K, Pair], screened: Mapping[K, Verdict]
 ) -> dict[K, Assessment]:
     misfits = {key: pair for key, pair in pairs.items() if pair.misfit()}
-    assessments = {key: _assessed(work, screened[key], pair) for key, pair in misfits.items()}
+    assessments = {key: assessed(work, screened[key], pair) for key, pair in misfits.items()}
     for key in _reshaped_by_rounding(oracle, work, misfits):
         assessments[key] = Assessment(gap=Gap(Reason.UNDETERMINED, work.what, "rounding changes its shape"))
     pairs = {key: pair for key, pair in pairs.items() if key not in misfits}
     verdicts = _run_lanes(oracle, work, pairs)
-    assessments |= {key: _assessed(work, verdicts[key], pair) for key, pair in pairs.items()}
-    # Lanes that disagree because the op gives garbage excuse nothing.
-    excused = [
-        k for k in pairs if not assessments[k].is_wrong and _native.needs_steady_reference(screened[k])
-    ]
-    for key, again in zip(excused, work.in_lane(oracle, EXACT, excused) if excused else (), strict=True):
-        repeat = replace(pairs[key], observed=again, spread=None, dtypes=None)
+    tried = {key: assessed(work, verdicts[key], pair) for key, pair in pairs.items()}
+    return assessments | tried | unsteady_among(oracle, work, tried, screened)
+
+
+def unsteady_among(
+    oracle: Oracle, work: Work[K], tried: Mapping[K, Assessment], screened: Mapping[K, Verdict]
+) -> dict[K, Assessment]:
+    """Lanes that disagree because the op gives garbage excuse nothing."""
+    excused = {
+        key: replace(found.pair, spread=None)
+        for key, found in tried.items()
+        if found.pair and not found.is_wrong and _native.needs_steady_reference(screened[key])
+    }
+    unsteady = {}
+    for key, again in zip(excused, work.in_lane(oracle, EXACT, [*excused]) if excused else (), strict=True):
+        repeat = replace(excused[key], observed=again, dtypes=None)
         if repeat.screen(oracle, work.criteria(oracle)).outcome is Outcome.WRONG:
-            assessments[key] = (
-                Assessment(
-                    _native.with_unsteady_reference(screened[key]), pair=replace(pairs[key], spread=None)
-                )
+            unsteady[key] = (
+                Assessment(_native.with_unsteady_reference(screened[key]), pair=excused[key])
                 if work.must_be_steady
                 else Assessment(
                     gap=Gap(Reason.UNDETERMINED, work.what, "its fp64 value varies from run to run")
                 )
             )
-    return assessments
+    return unsteady
 
 
-def _is_mostly_exact(pair: Pair) -> bool:
+def is_mostly_exact(pair: Pair) -> bool:
     """Rounding could have given any value. A result that mostly has the right one is judged even so."""
     scores = replace(pair, spread=None).element_scores()
     return bool((scores <= _USUAL_SCORE).sum() > scores.numel() / 2)
@@ -224,35 +247,54 @@ def _reshaped_by_rounding(oracle: Oracle, work: Work[K], misfits: dict[K, Pair])
     return found
 
 
-def _run_lanes(oracle: Oracle, work: Work[K], pairs: dict[K, Pair]) -> dict[K, Verdict]:
-    """Widens each pair's spread until it is cleared or graded."""
-    keys = list(pairs)
-    for pair in pairs.values():
-        pair.spread = oracle.new_spread(pair.tensors[1]) if pair.spread is None else pair.spread
-    trial = _native.Trial(work.criteria(oracle), len(keys))
+class Round(NamedTuple):
+    """The sums of each lane's own value of each result, and then of the real results."""
+
+    lanes: Sequence[tuple[Any, Lane, Row]]
+    results: Mapping[Any, Row]
+
+
+def run_trial(
+    criteria: Criteria, keys: Sequence[K], play: Callable[[list[Lane], list[K]], Round]
+) -> dict[K, Verdict]:
+    """Plays rounds of lanes on the results that are still open, until each is cleared or graded."""
+    trial, numbers = _native.Trial(criteria, len(keys)), {key: i for i, key in enumerate(keys)}
     while lanes := trial.next_round():
-        open_ones = [i for i in range(len(keys)) if trial.is_open(i)]
-        scores, scored = Scores(oracle), []
-        for lane in lanes:
-            for i, value in zip(
-                open_ones, work.in_lane(oracle, lane, [keys[i] for i in open_ones]), strict=True
-            ):
-                pair = pairs[keys[i]]
-                exact, spread = pair.tensors[1], pair.spread
-                assert spread is not None
-                if value is None or value.shape != exact.shape:
-                    spread.fill_(
-                        torch.inf
-                    )  # rounding can change even its shape, so nothing can be said of it
-                    continue
-                oracle.widen_spread(lane, value, exact, spread)
-                scores.add(pair.allowance, value, exact, spread)
-                scored.append((i, lane))
-        for i in open_ones:
-            pairs[keys[i]].score(scores)
+        played = play(lanes, [key for key in keys if trial.is_open(numbers[key])])
+        for key, lane, row in played.lanes:
+            trial.add_lane(numbers[key], lane, row)
+        for key, row in played.results.items():
+            trial.add_result(numbers[key], row)
+    return {key: trial.verdict(i) for key, i in numbers.items()}
+
+
+def widen_spreads(
+    oracle: Oracle, work: Work[K], pairs: Mapping[K, Pair], lanes: Sequence[Lane], scores: Scores
+) -> list[tuple[K, Lane]]:
+    """Says what the rows are that it adds to `scores`."""
+    scored = []
+    for lane in lanes:
+        for (key, pair), value in zip(pairs.items(), work.in_lane(oracle, lane, [*pairs]), strict=True):
+            exact = pair.tensors[1]
+            pair.spread = oracle.new_spread(exact) if pair.spread is None else pair.spread
+            if value is None or value.shape != exact.shape:
+                pair.spread.fill_(
+                    torch.inf
+                )  # rounding can change even its shape, so nothing can be said of it
+                continue
+            oracle.widen_spread(lane, value, exact, pair.spread)
+            scores.add(pair.allowance, value, exact, pair.spread)
+            scored.append((key, lane))
+    return scored
+
+
+def _run_lanes(oracle: Oracle, work: Work[K], pairs: dict[K, Pair]) -> dict[K, Verdict]:
+    def play(lanes: list[Lane], keys: list[K]) -> Round:
+        scores = Scores(oracle)
+        scored = widen_spreads(oracle, work, {key: pairs[key] for key in keys}, lanes, scores)
+        for key in keys:
+            pairs[key].score(scores)
         rows = iter(scores.read())
-        for i, lane in scored:
-            trial.add_lane(i, lane, next(rows))
-        for i in open_ones:
-            trial.add_result(i, next(rows))
-    return {key: trial.verdict(i) for i, key in enumerate(keys)}
+        return Round([(key, lane, next(rows)) for key, lane in scored], {key: next(rows) for key in keys})
+
+    return run_trial(work.criteria(oracle), [*pairs], play)

@@ -1,5 +1,6 @@
 """Where lanes live, and the native kernels applied to PyTorch tensors."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,7 +20,13 @@ _ROWS_PER_TABLE = 256
 
 class Oracle:
     def __init__(
-        self, device: torch.device, *, on_cpu: bool = False, tf32: bool = False, seed: int = 0
+        self,
+        device: torch.device,
+        *,
+        on_cpu: bool = False,
+        tf32: bool = False,
+        seed: int = 0,
+        in_slabs: bool = True,
     ) -> None:
         self.device = device
         # Many accelerators lack fp64, and a young backend must not be its own reference.
@@ -27,6 +34,8 @@ class Oracle:
         self.hardware = _native.Hardware(tensor_cores=device.type != "cpu", tf32=tf32)
         self.threads = torch.get_num_threads()
         self.seed = seed
+        slab_elements = _native.HOST_SLAB_ELEMENTS if self.on_cpu else _native.DEVICE_SLAB_ELEMENTS
+        self.slab_elements = slab_elements if in_slabs else sys.maxsize
         # Ops whose own kernel was found wrong, and so cannot be the reference: on whole numbers, or in fp64.
         self.distrusted: set[tuple[Op, bool]] = set()
         self.opaque: dict[str, Gap] = {}  # by label: ops that turned out to have no reference
@@ -42,6 +51,14 @@ class Oracle:
     def lessons(self) -> int:
         """Counts what it has learnt that changes how a lane is computed."""
         return len(self.distrusted) + len(self.opaque) + self.meets_unseen_kernels
+
+    @property
+    def most_whole_elements(self) -> int:
+        """A larger tensor is judged in slabs."""
+        return _native.SLABS_LEFT_WHOLE * self.slab_elements
+
+    def is_large(self, tensor: torch.Tensor) -> bool:
+        return tensor.numel() > self.most_whole_elements
 
     def home(self, tensor: torch.Tensor) -> torch.Tensor:
         return tensor.cpu() if self.on_cpu and not tensor.is_cpu else tensor

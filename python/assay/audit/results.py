@@ -1,7 +1,7 @@
 """Every result of a step: all that it returns, and all that it changes."""
 
 import enum
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -9,7 +9,7 @@ import torch
 from assay.adapter.ops import has_plain_storage, leaves_of, version_of
 from assay.ir.contents import Search, as_tensor
 from assay.ir.structured import dense, is_structured, values_of
-from assay.ir.tensors import bits_of, checksum
+from assay.ir.tensors import bits_of, checksum, fingerprint
 from assay.subject import Instance
 
 
@@ -113,6 +113,11 @@ def kept(results: Results) -> Results:
     return {
         key: dense(tensor) if is_structured(tensor) else tensor.clone() for key, tensor in results.items()
     }
+
+
+def in_brief(results: Results, is_large: Callable[[torch.Tensor], bool]) -> Results:
+    """With a fingerprint for each large one, which is enough to tell whether it varies."""
+    return {key: fingerprint(x) if has_plain_storage(x) and is_large(x) else x for key, x in results.items()}
 
 
 def varying(first: Results, second: Results) -> set[Key]:

@@ -1,5 +1,6 @@
 """Copying and describing tensors without losing their layout."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -67,14 +68,46 @@ def lend(tensor: torch.Tensor) -> Any:
     return to_dlpack(tensor.resolve_neg() if tensor.is_neg() else tensor)
 
 
+def pieces_of(tensor: torch.Tensor) -> Iterator[torch.Tensor]:
+    """Views that are small enough to make temporary copies of."""
+    most = _native.DEVICE_SLAB_ELEMENTS if tensor.is_cuda else _native.HOST_SLAB_ELEMENTS
+    if tensor.numel() <= most:
+        yield tensor
+        return
+    axis = next(axis for axis, extent in enumerate(tensor.shape) if extent > 1)
+    for piece in tensor.split(max(1, most * tensor.shape[axis] // tensor.numel()), axis):
+        yield from pieces_of(piece)
+
+
 def checksum(tensor: torch.Tensor) -> torch.Tensor:
     """Stays on the device."""
-    bits = bits_of(tensor)
-    return bits.sum(dtype=torch.int32 if bits.dtype == torch.int32 else torch.int64)
+    dtype = torch.int32 if tensor.dtype.to_real().itemsize == 4 else torch.int64
+    first, *others = (bits_of(piece).sum(dtype=dtype) for piece in pieces_of(tensor))
+    return sum(others, first)
+
+
+def fingerprint(tensor: torch.Tensor) -> torch.Tensor:
+    """A few floats that change when its bits or their order do. They are all NaN if its elements are."""
+
+    def mark(piece: torch.Tensor) -> torch.Tensor:
+        piece = piece if piece.is_cuda else piece.cpu()
+        total = bits_of(piece).flatten().cumsum(0, dtype=torch.int64).sum()
+        return (
+            torch.stack([total >> 32, total & (2**32 - 1)])
+            .double()
+            .masked_fill(piece.isnan().all(), torch.nan)
+        )
+
+    return torch.cat([*map(mark, pieces_of(tensor))])
 
 
 def same_bits(a: torch.Tensor, b: torch.Tensor) -> bool:
-    return a.shape == b.shape and a.dtype == b.dtype and torch.equal(bits_of(a), bits_of(b))
+    pairs = zip(pieces_of(a), pieces_of(b), strict=True)
+    return (
+        a.shape == b.shape
+        and a.dtype == b.dtype
+        and all(torch.equal(bits_of(x), bits_of(y)) for x, y in pairs)
+    )
 
 
 def bits_of(tensor: torch.Tensor) -> torch.Tensor:

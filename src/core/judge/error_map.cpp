@@ -155,4 +155,14 @@ ErrorMap map_errors(const numeric::Tensor& scores, const numeric::Tensor& observ
   return map;
 }
 
+ErrorMap map_of_whole(ErrorMap map, const slabs::Stretch& slab, std::int64_t extent, std::int64_t elsewhere) {
+  for (WrongElement& element : map.worst) element.index.at(slab.axis) += slab.start;
+  map.patterns.insert(map.patterns.begin(),
+                      fmt::format("{} in the slab at indices {} to {} of axis {}, and within that slab:",
+                                  map.wrong, slab.start, slab.start + slab.length - 1, slab.axis));
+  map.wrong += elsewhere;
+  map.total = map.total / slab.length * extent;
+  return map;
+}
+
 }  // namespace assay::judge

@@ -2,6 +2,7 @@
 
 #include "core/numeric/tensor.h"
 #include "core/results/finding.h"
+#include "core/slabs/plan.h"
 
 namespace assay::judge {
 
@@ -9,5 +10,8 @@ namespace assay::judge {
 // element's |z|.
 ErrorMap map_errors(const numeric::Tensor& scores, const numeric::Tensor& observed,
                     const numeric::Tensor& exact);
+
+// From the map of the slab with the worst errors. `elsewhere` counts the wrong elements in the other slabs.
+ErrorMap map_of_whole(ErrorMap map, const slabs::Stretch& slab, std::int64_t extent, std::int64_t elsewhere);
 
 }  // namespace assay::judge

@@ -79,6 +79,25 @@ void score_elements(const Tensor& observed, const Tensor& exact, const Tensor* s
   if (exact.size() > 0) cpu::score_elements({observed, exact, spread, envelope}, scores);
 }
 
+double floor_of(const Tensor& exact, const Tensor& spread, const Envelope& envelope) {
+  require_float64_like(exact, spread);
+  require_float64_like(spread, exact);
+  require(exact.cuda_device < 0 && exact.size() > 0, "a floor is worked out from some elements on the host");
+  return cpu::floor_for({exact, exact, &spread, envelope});
+}
+
+void Sums::add(const Sums& part) {
+  judged += part.judged;
+  skipped += part.skipped;
+  mismatches += part.mismatches;
+  nonzero += part.nonzero;
+  squares += part.squares;
+  worst = std::max(worst, part.worst);
+  outliers += part.outliers;
+  gain += part.gain;
+  offset += part.offset;
+}
+
 bool built_with_cuda() { return kWithCuda; }
 
 }  // namespace assay::numeric

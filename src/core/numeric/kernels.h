@@ -58,6 +58,7 @@ struct Envelope {
   double slack = 0;    // see Sums::gain
   double clip = 0;     // see Sums::gain
   double outlier = 0;  // see Sums::outliers
+  double floor = 0;    // if not 0, in place of the sample's: that of a tensor of which this is a part
 };
 
 // With z = (observed - r) / sigma, and z = 0 where observed == r. All doubles, so that a row of a float64
@@ -81,6 +82,9 @@ struct Sums {
   //   b      = sign(observed - r) * min(clip, excess / sigma)
   double gain = 0;    // sum of b * sign(r)
   double offset = 0;  // sum of b
+
+  // Takes in another part of the same tensor.
+  void add(const Sums& part);
 };
 
 // `observed` has any dtype; `exact` is float64 for a float and of the same dtype otherwise. `spread` may be
@@ -91,6 +95,9 @@ void score(const Tensor& observed, const Tensor& exact, const Tensor* spread, co
 // Writes each element's |z| to the float64 tensor `scores`: infinity for a mismatch, 0 if skipped. Host only.
 void score_elements(const Tensor& observed, const Tensor& exact, const Tensor* spread,
                     const Envelope& envelope, const Tensor& scores);
+
+// The floor that `score` would use for float results. Host only.
+double floor_of(const Tensor& exact, const Tensor& spread, const Envelope& envelope);
 
 bool built_with_cuda();
 

@@ -19,6 +19,7 @@ void perturb(const Tensor& from, const Tensor& to, const Noise& noise, Queue que
 void widen_spread(const Tensor& lane, const Tensor& exact, double weight, const Tensor& spread, Queue queue);
 void score(const ScoreInputs& inputs, Sums* sums, Queue queue);
 void score_elements(const ScoreInputs& inputs, const Tensor& scores);
+double floor_for(const ScoreInputs& inputs);
 
 }  // namespace cpu
 

@@ -23,6 +23,7 @@ def candidates_for(
     oracle: Oracle, claim: Claim, assessment: Assessment, earlier: int
 ) -> dict[str, _native.Candidate]:
     """By op. `earlier` counts the wrong kernels before this one."""
+    claim = claim.behind(assessment.pair)
     fragment, pair = claim.evaluation.fragment, assessment.pair
     by_label: dict[str, list[Node]] = defaultdict(list)
     for node in fragment.behind(fragment.outputs[claim.blamed]):

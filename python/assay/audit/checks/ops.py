@@ -87,20 +87,27 @@ class OpsCheck(Executor):
             self._settle(place, backward, False, claim, claim.judge(self._oracle))
 
     def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
-        self._derivatives.before_op(op, args, kwargs)
         if op.is_view or op.is_allocator:
+            self._derivatives.before_op(op, args, kwargs)
             return op.target(*args, **kwargs)
         place, backward = self._locator.here()
         if launch := launch_in(op, args):
             return self._launch(launch, place, backward)
         call = EagerCall(op, args, kwargs)
+        is_large = call.is_plain and any(map(self._oracle.is_large, call.inputs))
+        if not is_large:
+            self._derivatives.before_op(op, args, kwargs)
         for tensor in call.overwritten if call.is_readable else ():
             self.before_writing(values_of(tensor))
         result = op.target(*args, **kwargs)
         try:
             claim = call.claim(result, Scope.LIBRARY_OP)
             if claim and call.is_plain:
-                self._ask_second_opinion(call, claim, place, backward)
+                # One slab stands for a large call in the tests that would otherwise copy it whole.
+                small = claim.first_slab(self._oracle)
+                if is_large:
+                    self._derivatives.before_op(op, *_arguments_of(small))
+                self._ask_second_opinion(call, small, place, backward)
                 self._probe_weights(call, args, kwargs, claim, place, backward)
                 check_distribution(self._oracle, self._record, claim, place, backward)
         except Exception as error:
@@ -137,7 +144,7 @@ class OpsCheck(Executor):
         needs_twin = floats == {torch.float64} and not (op.is_random or op.row.why_no_reference)
         if not (has_opinion or needs_twin):
             return
-        args, kwargs = substitute((node.args, node.kwargs), partial(pick, dict(enumerate(call.inputs))))
+        args, kwargs = _arguments_of(claim)
         args = small_version(op, args)
         args, kwargs = (
             with_tensors((args, kwargs), copy_of) if has_opinion else substitute((args, kwargs), _in_float32)
@@ -196,6 +203,12 @@ class OpsCheck(Executor):
             blame_eager(self._oracle, self._record, claim, assessment, place, backward)
 
 
+def _arguments_of(claim: Claim) -> tuple[Args, Kwargs]:
+    node, inputs = claim.evaluation.fragment.nodes[0], dict(enumerate(claim.evaluation.inputs))
+    args, kwargs = substitute((node.args, node.kwargs), partial(pick, inputs))
+    return args, kwargs
+
+
 def _in_float32(leaf: Any) -> Any:
     narrower = {torch.float64: torch.float32, torch.complex128: torch.complex64}
     if isinstance(leaf, torch.Tensor):
@@ -228,6 +241,7 @@ def blame_eager(
         again = claim.evaluation.rerun()[claim.blamed]
         if same_bits(again, claim.observed[claim.blamed]):
             return True  # the envelope may since have been widened to try a weaker arithmetic
+        again = pair.part_of(again)
         return replace(pair, observed=again).screen(oracle, claim.criteria(oracle)).outcome is Outcome.WRONG
 
     finding.runs, finding.bad_runs = REPEATS, 1 + sum(is_wrong_again() for _ in range(REPEATS - 1))

@@ -31,8 +31,8 @@ class Evaluation:
         self.fragment = fragment
         self.inputs = list(inputs)
         # For a generated kernel: the inputs that compiled code computed earlier in the same graph.
-        self._stored = stored
-        self._sites: dict[int, _native.Site] = {}
+        self.stored = stored
+        self.sites: dict[int, _native.Site] = {}
 
     def rerun(self) -> list[Any]:
         """Runs the real ops again. The inputs keep their addresses unless an op would overwrite them."""
@@ -42,11 +42,11 @@ class Evaluation:
     @cached_property
     def _rounded(self) -> dict[int, torch.dtype]:
         """The values that compiled code computes in 16 bits, and their wider copies."""
-        if self._stored is None:
+        if self.stored is None:
             return {}
         given = zip(self.fragment.inputs, self.inputs, strict=True)
         rounded = {
-            id: x.dtype for id, x in given if id in self._stored and is_narrow(getattr(x, "dtype", None))
+            id: x.dtype for id, x in given if id in self.stored and is_narrow(getattr(x, "dtype", None))
         }
         for node in self.fragment.nodes:
             dtype = next(iter(node.dtypes), None)
@@ -71,7 +71,7 @@ class Evaluation:
 
     def model(self) -> _native.OpModel:
         model = _native.OpModel()
-        for site in self._sites.values():
+        for site in self.sites.values():
             model = model.loosest(site.model)
         return model
 
@@ -98,7 +98,7 @@ class Evaluation:
             return (runner.reread(value, narrow[ref.id], op) if ref.id in narrow else value), dtype
 
         def step(node: Node, _: dict[int, Any]) -> Any:
-            site = self._sites.get(node.id)
+            site = self.sites.get(node.id)
             read: Fetch = fetch
             if site and not runner.exact and (site.model.accumulates or site.model.takes_extreme):
                 read = partial(
@@ -111,12 +111,12 @@ class Evaluation:
                 choice = (chosen or {}).get(node.id)
                 taken = None if choice is None else Taken(runner.oracle.widen(choice), is_binding=False)
                 result = runner.apply(node, read, site, taken)
-            if node.id not in self._sites and node.computes:
+            if node.id not in self.sites and node.computes:
                 fetched = (fetch(leaf) for leaf in flatten((node.args, node.kwargs)) if isinstance(leaf, Ref))
                 operands = [
                     (value, dtype) for value, dtype in fetched if dtype and isinstance(value, torch.Tensor)
                 ]
-                self._sites[node.id] = site_of(node, operands, result)
+                self.sites[node.id] = site_of(node, operands, result)
             return adjust(node, result) if adjust else result
 
         self.fragment.walk(values, step)
@@ -126,7 +126,7 @@ class Evaluation:
         if not isinstance(value, torch.Tensor):
             return value
         source = whole_storage(value) if self._addresses_storage else value
-        is_stored = self._stored and id in self._stored and is_inexact(value.dtype)
+        is_stored = self.stored and id in self.stored and is_inexact(value.dtype)
         lane = runner.stored(source, value.dtype) if is_stored else runner.oracle.widen(source)
         return view_like(lane, value) if self._addresses_storage else lane
 

@@ -183,29 +183,24 @@ namespace assay::numeric::cpu {
 HWY_EXPORT(floor_of);
 HWY_EXPORT(score_range);
 
+double floor_for(const ScoreInputs& inputs) {
+  if (inputs.envelope.floor > 0) return inputs.envelope.floor;
+  return HWY_DYNAMIC_DISPATCH(floor_of)(inputs, EnvelopeTerms(inputs.envelope));
+}
+
 void score(const ScoreInputs& inputs, Sums* sums, Queue queue) {
   const EnvelopeTerms terms(inputs.envelope);
-  const double floor = HWY_DYNAMIC_DISPATCH(floor_of)(inputs, terms);
+  const double floor = floor_for(inputs);
   const ScoreWalks walks(inputs, memory_order(inputs.exact));
   const auto score_chunk = [&](Range range) {
     return HWY_DYNAMIC_DISPATCH(score_range)(walks, terms, floor, nullptr, range);
   };
-  for (const Sums& part : map_chunks(inputs.exact.size(), queue.threads, score_chunk)) {
-    sums->judged += part.judged;
-    sums->skipped += part.skipped;
-    sums->mismatches += part.mismatches;
-    sums->nonzero += part.nonzero;
-    sums->squares += part.squares;
-    sums->worst = std::max(sums->worst, part.worst);
-    sums->outliers += part.outliers;
-    sums->gain += part.gain;
-    sums->offset += part.offset;
-  }
+  for (const Sums& part : map_chunks(inputs.exact.size(), queue.threads, score_chunk)) sums->add(part);
 }
 
 void score_elements(const ScoreInputs& inputs, const Tensor& scores) {
   const EnvelopeTerms terms(inputs.envelope);
-  const double floor = HWY_DYNAMIC_DISPATCH(floor_of)(inputs, terms);
+  const double floor = floor_for(inputs);
   const AxisOrder order = memory_order(scores);
   const Walk target(scores, order);
   const ScoreWalks walks(inputs, order);

@@ -83,7 +83,7 @@ template <bool kDense>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     score_floats(std::int64_t size, const __grid_constant__ ScoreViews views,
                  const __grid_constant__ EnvelopeTerms terms, Sums* sums) {
-  const double floor = floor_of(size, views, terms);
+  const double floor = terms.envelope.floor > 0 ? terms.envelope.floor : floor_of(size, views, terms);
   Tally tally = empty_tally();
   for_each_tile(size, [&](Tile tile) {
     const Values exact = decode_float64(fetch_as<std::uint64_t, kDense>(views.exact, tile));
