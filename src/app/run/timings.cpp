@@ -20,6 +20,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Demand, cost, host_bytes, device_bytes)
 namespace {
 
 constexpr std::int64_t kGibibyte = std::int64_t{1} << 30;
+constexpr std::int64_t kMoreThanAnyMemory = kGibibyte << 20;
 constexpr double kUnmeasuredCost = 1e6;
 // A device context, which the allocator's peak leaves out.
 constexpr std::int64_t kDeviceContextBytes = kGibibyte;
@@ -56,10 +57,16 @@ Demand Timings::demand(const CaseRequest& request) const {
   const auto found = measured_.find(timing_key(request));
   Demand demand = found == measured_.end() ? guessed_demand(request) : found->second;
   demand.device = request.key.device;
+  if (request.settings.large && request.key.suite == kOpsSuite) {
+    // Its samples take whatever memory is free. Of another kind of device, that may be the host's.
+    demand.device_bytes = kMoreThanAnyMemory;
+    if (demand.device != "cuda" && demand.device != "xpu") demand.host_bytes = kMoreThanAnyMemory;
+  }
   return demand;
 }
 
 void Timings::record(const CaseRequest& request, const CaseResult& result) {
+  if (request.settings.large) return;  // it says nothing of the same case without them
   if (result.status != status::kPass && result.status != status::kFailAccuracy) return;
   measured_[timing_key(request)] = {
       .cost = result.seconds,
