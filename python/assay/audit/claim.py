@@ -128,6 +128,7 @@ class Claim:
         if len(self._computing) == 1 and formula_of(self._computing[0].op):
             self._formula_dtypes = [self.observed[i].dtype for i in judged]
         leaves_unset = any(node.op.row.leaves_unset for node in self.evaluation.fragment.nodes)
+        loses_infinities = any(node.op.row.loses_infinities for node in self._computing)
         for i in judged if only is None else sorted({*only}.intersection(judged)):
             observed, exact = self.observed[i], values[i]
             pair = Pair(observed, exact, oracle.allowance(self._model, self._rounded_to(i)))
@@ -135,8 +136,7 @@ class Claim:
                 pair.dtypes = observed.dtype, self.right_dtype
             if leaves_unset and not pair.misfit():
                 pair.observed = without_unset(observed, exact)
-            is_statistic = i > 0 and len(self._computing) == 1 and self._computing[0].op.row.normalises
-            if (self.second_opinion or is_statistic) and not pair.misfit():
+            if only and (self.second_opinion or loses_infinities) and not pair.misfit():
                 pair.exact = agreeing_where_neither_is_finite(exact, observed)
             yield i, pair
 

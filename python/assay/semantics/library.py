@@ -80,15 +80,30 @@ def _rms_norm(named: Named, context: Context) -> Any:
     return result if len(context.node.dtypes) == 1 else (result, scale)
 
 
-def _round(named: Named, context: Context) -> Any:
-    """To decimals, a kernel scales first, and that product's rounding may carry it over a tie."""
-    decimals, x = named.get("decimals"), named["self"]
-    if not decimals or context.lane.exact:
-        return context.own_kernel(named)
-    is_narrow_lane = context.lane.rounded or context.dtype == torch.float64
-    scaled = (x * 10.0**decimals).to(context.dtype if is_narrow_lane else torch.float32).double()
-    result = torch.where(scaled.isfinite(), scaled.round() / 10.0**decimals, x.round(decimals=decimals))
+def _as_a_kernel_holds(value: torch.Tensor, context: Context) -> torch.Tensor:
+    """On its way to a whole number. That rounding may carry it over a step."""
+    in_own_dtype = context.lane.rounded or context.dtype == torch.float64
+    held = value.to(context.dtype if in_own_dtype else torch.float32).double()
+    return torch.where(held.isfinite(), held, value)
+
+
+def _stored(result: torch.Tensor, named: Named, context: Context) -> Any:
     return next((named[name].copy_(result) for name in context.node.op.overwrites), result)
+
+
+def _round(named: Named, context: Context) -> Any:
+    if context.lane.exact or not named.get("decimals"):
+        return context.own_kernel(named)
+    scale = 10.0 ** named["decimals"]
+    return _stored(_as_a_kernel_holds(named["self"] * scale, context).round() / scale, named, context)
+
+
+def _divide(named: Named, context: Context) -> Any:
+    """PyTorch defines `trunc` on the rounded quotient, and `floor` on the exact one."""
+    is_of_floats = any(dtype.is_floating_point for dtype in context.operand_dtypes)
+    if context.lane.exact or named.get("rounding_mode") != "trunc" or not is_of_floats:
+        return context.own_kernel(named)
+    return _stored(_as_a_kernel_holds(named["self"] / named["other"], context).trunc(), named, context)
 
 
 def _softmax(named: Named, context: Context) -> Any:
@@ -128,6 +143,7 @@ REFERENCES: dict[str, Reference] = {
     "nan_to_num": _nan_to_num,
     "rms_norm": _rms_norm,
     "round": _round,
+    "divide": _divide,
     "softmax": _softmax,
     "view": _view,
     "iota": _iota,

@@ -98,7 +98,8 @@ def _through_float64(op: Op, reference: Callable[..., Any], args: Any, kwargs: d
     for own, witness in zip(tensors_in([result, op.written(args, kwargs)]), witnessed, strict=True):
         whole = (witness.long() if is_inexact(witness.dtype) else witness).to(own.dtype)
         if own.shape == witness.shape:
-            own.copy_(torch.where(own.double() == witness, own, whole))
+            # A mean of whole numbers is rounded down by some ops, and towards zero by others.
+            own.copy_(torch.where((own.double() - witness.double()).abs() < 1, own, whole))
         else:
             own.resize_(witness.shape).copy_(whole)
     return result

@@ -56,9 +56,10 @@ struct Row {
   Kind kind = Kind::kSum;
   Terms terms = Terms::kReduced;
   Factors factors = Factors::kPlain;
-  bool cancels = false;     // its formula cancels against a value near one, so its accuracy is absolute
-  bool scatters = false;    // it adds into its result in memory, and so rounds each partial sum
-  bool normalises = false;  // its sums have no long runs of one sign
+  bool cancels = false;           // its formula cancels against a value near one, so its accuracy is absolute
+  bool scatters = false;          // it adds into its result in memory, and so rounds each partial sum
+  bool normalises = false;        // its sums have no long runs of one sign
+  bool loses_infinities = false;  // its usual algorithms, such as Welford's, may turn one into NaN
   bool mixes = false;  // every operand passes through every result, whose errors follow the largest of them
   bool takes_extreme = false;  // it finds the largest element, which softmax subtracts from that same element
   bool centres = false;        // it takes a mean, which later code subtracts from the same values

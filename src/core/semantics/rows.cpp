@@ -59,9 +59,10 @@ std::span<const Entry> entries() {
        {.kind = kRanking, .keeps_whole = true, .reference = "one_rank", .chosen = 1}},
 
       // One rounded operation.
-      {"add sub rsub mul div sqrt eq ne lt le gt ge clamp clamp_min clamp_max logical_not logical_and "
+      {"add sub rsub mul sqrt eq ne lt le gt ge clamp clamp_min clamp_max logical_not logical_and "
        "logical_or logical_xor allclose",
        {.kind = kRounded, .second_opinion = "numpy"}},
+      {"div", {.kind = kRounded, .reference = "divide", .second_opinion = "numpy"}},
       {"floor_divide remainder fmod", {.kind = kRounded, .has_conventions = true, .second_opinion = "numpy"}},
       {"true_divide reciprocal prims.fma prims.device_put full ones scalar_tensor masked_fill index_fill "
        "arange hardtanh hardtanh_backward threshold threshold_backward leaky_relu leaky_relu_backward floor "
@@ -127,19 +128,22 @@ std::span<const Entry> entries() {
        "_native_batch_norm_legit _native_batch_norm_legit_functional _native_batch_norm_legit_no_training "
        "_batch_norm_impl_index _batch_norm_no_update _batch_norm_with_update "
        "_batch_norm_with_update_functional batch_norm_elemt batch_norm_stats batch_norm_update_stats "
-       "batch_norm_gather_stats batch_norm_gather_stats_with_counts _weight_norm _weight_norm_interface "
-       "linalg_vector_norm linalg_matrix_norm linalg_norm frobenius_norm nuclear_norm native_norm softmax "
-       "special_softmax special_log_softmax _safe_softmax _masked_softmax",
+       "batch_norm_gather_stats batch_norm_gather_stats_with_counts",
+       {.normalises = true, .loses_infinities = true}},
+      {"_weight_norm _weight_norm_interface linalg_vector_norm linalg_matrix_norm linalg_norm frobenius_norm "
+       "nuclear_norm native_norm softmax special_softmax special_log_softmax _safe_softmax _masked_softmax",
        {.normalises = true}},
-      {"native_batch_norm", {.normalises = true, .reference = "batch_norm"}},
-      {"cudnn_batch_norm miopen_batch_norm", {.normalises = true, .reference = "vendor_batch_norm"}},
+      {"native_batch_norm", {.normalises = true, .loses_infinities = true, .reference = "batch_norm"}},
+      {"cudnn_batch_norm miopen_batch_norm",
+       {.normalises = true, .loses_infinities = true, .reference = "vendor_batch_norm"}},
       {"cudnn_batch_norm_backward miopen_batch_norm_backward", {.reference = "vendor_batch_norm_backward"}},
       {"rms_norm _fused_rms_norm", {.normalises = true, .reference = "rms_norm", .second_opinion = "none"}},
       {"_softmax", {.normalises = true, .reference = "softmax"}},
       {"_log_softmax", {.cancels = true, .normalises = true, .reference = "softmax"}},
       {"log_softmax", {.cancels = true, .normalises = true}},
       {"prims.prepare_softmax_online", {.normalises = true, .takes_extreme = true}},
-      {"var var_mean prims.var", {.normalises = true, .centres = true}},
+      {"var var_mean prims.var", {.normalises = true, .loses_infinities = true, .centres = true}},
+      {"std std_mean", {.normalises = true, .loses_infinities = true}},
 
       // Resampling. The kernel is the definition, and decompositions round coordinates differently.
       {"upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d "

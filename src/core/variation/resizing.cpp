@@ -67,8 +67,9 @@ OperandAxes draw_axes(const std::vector<Operand>& operands, Dice& dice) {
   for (int tries = 0; tries < kResizingTries && !all.empty(); ++tries) {
     const OperandAxis chosen = dice.pick(all);
     const std::int64_t from = operands[chosen.operand].shape[chosen.axis];
-    // An axis of one is mostly there to be broadcast.
-    if (from == 0 || (from == 1 && !dice.one_in(4))) continue;
+    // Any other axis of one is there to be broadcast.
+    const bool is_batch = chosen.operand == 0 && chosen.axis == 0 && operands[0].shape.size() > 1;
+    if (from == 0 || (from == 1 && !is_batch)) continue;
     const Sharing sharing =
         dice.pick(std::array{kFromTheRight, kFromTheRight, kOneInEach, kOneInEach, kEveryAxis, kNone});
     OperandAxes axes = axes_sharing(operands, chosen, sharing, dice);
@@ -106,7 +107,15 @@ std::int64_t resize(std::vector<Operand>& operands, std::int64_t most, std::int6
   const std::int64_t extent =
       std::min(growth * std::max(from, kShortestTrialBase), dice.one_in(16) ? 0 : draw_extent(longest, dice));
   if (extent < from && std::ranges::any_of(operands, &Operand::is_index)) return -1;
-  set_extent(operands, axes, extent);
+  std::vector<Operand> resized = operands;
+  set_extent(resized, axes, extent);
+  // Shapes that disagree are refused later, but one axis of one looks like a broadcast that a kernel lacks.
+  const auto is_left_out = [&](const Operand& operand) {
+    return operand.shape == operands[&operand - resized.data()].shape &&
+           std::ranges::count(operand.shape, from) > 0;
+  };
+  if (extent <= 1 && std::ranges::any_of(resized, is_left_out)) return -1;
+  operands = std::move(resized);
   return extent;
 }
 

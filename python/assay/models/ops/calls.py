@@ -1,5 +1,6 @@
 """One call of an op, which can be made again and again on fresh copies of its arguments."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,19 +11,20 @@ from assay._native import Row
 from assay.adapter.ops import has_plain_storage
 from assay.adapter.watcher import Args, Kwargs, Watcher
 from assay.ir.copying import Mover
-from assay.ir.op import Op
+from assay.ir.op import Kind, Op
 from assay.ir.trees import tensors_in, with_tensors
 from assay.models.losses import mean_of_all
 from assay.subject import Calling, Instance, Subject
 
 _ELEMENTS_PER_TENSOR = 8192  # take as long to judge as one more tensor does
+_PRODUCTS_PER_ELEMENT = 16
 
 
 @dataclass
 class Trace:
     """What a call was seen to do."""
 
-    # For each op on its way, the cost of the number of its results and then of each result, in elements.
+    # For each op on its way, the cost of its calls and then of each result, in elements.
     sizes: dict[tuple[Op, int], int] = field(default_factory=dict)
     written: set[int] = field(default_factory=set)  # the ids of the arguments that it overwrites
 
@@ -110,6 +112,9 @@ class _Tracing(Watcher):
         }
         result = op.target(*args, **kwargs)
         parts = tensors_in(result)
-        for i, size in enumerate([len(parts) * _ELEMENTS_PER_TENSOR, *(part.numel() for part in parts)]):
+        work = len(parts) * _ELEMENTS_PER_TENSOR
+        if op.row.kind is Kind.CONVOLUTION:  # a long input and a long filter may give a short result
+            work += math.prod(sorted(x.numel() for x in tensors_in(args))[-2:]) // _PRODUCTS_PER_ELEMENT
+        for i, size in enumerate([work, *(part.numel() for part in parts)]):
             self.sizes[op, i] = self.sizes.get((op, i), 0) + max(size, 1)
         return result
