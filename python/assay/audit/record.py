@@ -29,7 +29,11 @@ def _map_errors(pair: Pair) -> _native.ErrorMap:
     observed, exact = (tensor.cpu().contiguous() for tensor in pair.tensors)
     if observed.is_complex():
         observed, exact = (torch.view_as_real(tensor.resolve_conj()) for tensor in (observed, exact))
-    return _native.map_errors(lend(pair.element_scores()), lend(in_float64(observed)), lend(exact.double()))
+    errors = _native.map_errors(lend(pair.element_scores()), lend(in_float64(observed)), lend(exact.double()))
+    if slab := pair.slab:
+        extent = slab.whole.shape[slab.stretch.axis]
+        return _native.map_of_whole(errors, slab.stretch, extent, slab.wrong_elsewhere)
+    return errors
 
 
 class Record:
@@ -129,7 +133,7 @@ class Record:
             inputs = [value for value in claim.evaluation.inputs if isinstance(value, torch.Tensor)]
             finding.inputs = [facts_of(tensor) for tensor in inputs[:8]]
         if pair and pair.observed is not None and has_plain_storage(pair.observed):
-            finding.output = facts_of(pair.observed)
+            finding.output = facts_of(pair.slab.whole if pair.slab else pair.observed)
         kind = (finding.grade, side, stage, *ops, *candidates)
         if kind not in self._documented:
             self._documented.add(kind)

@@ -26,7 +26,7 @@ from assay.audit.lanes.tracking import Executor, Tracking
 from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle
 from assay.audit.record import Record
-from assay.audit.results import Part, Results, kept, varying
+from assay.audit.results import Part, Results, in_brief, kept, varying
 from assay.audit.step import Form, Step, as_written
 from assay.audit.whole_results import as_values
 from assay.errors import CaseFailure, failing_as, tolerate
@@ -54,6 +54,8 @@ class StepAudit:
         self.step = step
         self._checks = {check for check in record.checks if compiler or check == "ops"}
         self._forward_ops = 0
+        # Otherwise all that is asked of a large result is whether it varies.
+        self._needs_values = bool(self._checks & {"rewrites", "program"} or (compiler and rule))
 
     def run(self) -> None:
         record, compiler = self._record, self._compiler
@@ -95,7 +97,10 @@ class StepAudit:
             instance = self.step.prepare()
         self._record.result.built_dtype = self._record.result.built_dtype or dtype_name(instance.dtype)
         with failing_as("eager_fail_to_run" if form is as_written else "fail_to_run", passing=CannotJudge):
-            return kept(self.step.run(instance, form, watcher))
+            return kept(self._needed_of(self.step.run(instance, form, watcher)))
+
+    def _needed_of(self, results: Results) -> Results:
+        return results if self._needs_values else in_brief(results, self._oracle.is_large)
 
     def _first_eager(self) -> Results:
         try:
@@ -138,6 +143,8 @@ class StepAudit:
                 tracking = Tracking(executor(Locator(instance.module)))
                 watched, self._forward_ops = step.run(instance, watcher=tracking), tracking.forward_ops
                 tracking.before_reading_all(watched)
+                watched = self._needed_of(watched)
+                del instance, tracking
             for check in ops:
                 check.finish()
         except Exception as error:
@@ -165,6 +172,8 @@ class StepAudit:
         # Watching can change which kernels PyTorch picks, and then the plain execution's are unjudged.
         watched = self._execute(watcher=Tracking())
         if varying(eager, watched) - step.ignored:
+            if not self._needs_values:
+                eager, watched = (kept(step.run(step.prepare(), watcher=w)) for w in (None, Tracking()))
             check = ProgramCheck(oracle, record, step, run_lane(oracle, step), watched, is_backstop=False)
             check.judge([eager])
             if check.wrong:
@@ -251,7 +260,7 @@ class StepAudit:
         observer = Observer(self._oracle, lambda: compiler.is_in_graph)
         try:
             with compiler.intercepting(unprobed):
-                results = kept(self.step.run(self.step.prepare(), compiler, observer))
+                results = kept(self._needed_of(self.step.run(self.step.prepare(), compiler, observer)))
         except Exception as error:
             self._record.unchecked(gap_from(error, "compiled code under watch"), *self._checks - {"ops"})
             return None

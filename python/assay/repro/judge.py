@@ -39,7 +39,9 @@ class Judge:
         self._is_intermittent = self._finding.bad_runs < self._finding.runs
         device = torch.device(self._key.device)
         self._calls = _native.calls_to_clear(self._finding, device.type == "cpu")
-        self._oracle = Oracle(device, on_cpu=self._settings.oracle == "cpu", tf32=self._settings.tf32)
+        self._oracle = Oracle(
+            device, on_cpu=self._settings.oracle == "cpu", tf32=self._settings.tf32, in_slabs=False
+        )
         self._poison = BufferPoison(device.type)
         self.compiles = self._finding.side is Side.COMPILED
         self.ships = self.compiles and self._key.mode != "training" and builds_weights_in(self._settings)

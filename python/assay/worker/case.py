@@ -5,6 +5,7 @@ import os
 import time
 import traceback
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -15,8 +16,10 @@ from assay.adapter.shortcuts import abandon_compiler_garbage
 from assay.audit.engine import audit
 from assay.audit.sampling import DeviceLost, audit_samples
 from assay.errors import CaseFailure, failing_as
+from assay.models.large_samples import LargeSamples
 from assay.models.ops.samples import OpSamples
 from assay.subject import Unimplemented
+from assay.worker.memory_cap import growing_by_at_most
 from assay.worker.packs import is_pack, run_pack
 
 
@@ -28,7 +31,7 @@ def run_case(message: dict[str, Any], on_phase: Callable[[str], None]) -> dict[s
     lost = message.get("lost_samples", ())
     try:
         if request.key.suite == "ops":
-            result = _audit_op(request, on_phase, lost)
+            result = _audit_op(request, on_phase, lost, message["free_host_bytes"])
         elif is_pack(request):
             result = run_pack(request, on_phase, lost)
         else:
@@ -58,7 +61,15 @@ def _audit_model(request: CaseRequest, on_phase: Callable[[str], None]) -> CaseR
     return result
 
 
-def _audit_op(request: CaseRequest, on_phase: Callable[[str], None], lost: Collection[int]) -> CaseResult:
-    if request.key.device != "cpu" and not request.settings.large:
+def _audit_op(
+    request: CaseRequest, on_phase: Callable[[str], None], lost: Collection[int], free_host_bytes: int
+) -> CaseResult:
+    if request.settings.large:
+        samples = LargeSamples(request, free_host_bytes)
+        request.settings.samples = samples.numbers
+        # A device's driver maps far more than it uses.
+        with growing_by_at_most(free_host_bytes) if request.key.device == "cpu" else nullcontext():
+            return audit_samples(samples, request, on_phase, lost)
+    if request.key.device != "cpu":
         torch.set_num_threads(1)  # the host's part is then too small to be worth waking more
     return audit_samples(OpSamples(request.key), request, on_phase, lost)

@@ -76,7 +76,7 @@ def _case(job: dict[str, Any], on_phase: Callable[[str], None]) -> dict[str, Any
     if job["device_index"] is not None:
         devices.select_device(job["device_index"])
     devices.sleep_while_waiting(job["request"]["key"]["device"])
-    request = job["request"] | {"lost_samples": job["lost_samples"]}
+    request = job["request"] | {name: job[name] for name in ("lost_samples", "free_host_bytes")}
     return run_case(request, on_phase) | {"peak_host_bytes": _peak_host_bytes()}
 
 

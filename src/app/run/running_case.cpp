@@ -31,6 +31,7 @@ Json case_job(const Attempt& attempt) {
   return {{"job", "case"},
           {"request", request},
           {"lost_samples", attempt.lost_samples},
+          {"free_host_bytes", attempt.request.settings.large ? platform::available_memory_bytes() : 0},
           {"environment", attempt.variables},
           {"cache_folder", attempt.cache_folder.string()},
           {"device_index", attempt.device_index ? Json(*attempt.device_index) : Json()},

@@ -272,6 +272,7 @@ class KernelsCheck:
         Compiled code picks layouts that the eager program never had, and for which PyTorch's fp64 kernels
         have had no second opinion. So the CPU's kernels for contiguous tensors are asked too.
         """
+        claim = claim.behind(assessment.pair)
         pair, fragment = assessment.pair, claim.evaluation.fragment
         if (
             not pair
@@ -289,6 +290,8 @@ class KernelsCheck:
         if verdict.outcome is not Outcome.SOUND or torch.allclose(exact, pair.tensors[1], equal_nan=True):
             return assessment
         ops = ", ".join(fragment.labels())
+        if pair.slab:  # the others have had no such reference
+            return Assessment(gap=Gap(Reason.NO_REFERENCE, claim.what, f"the float64 result of {ops} varies"))
         self._record.note(
             f"PyTorch's float64 result for {ops} depends on layout or device, so the CPU's was used"
         )
@@ -311,6 +314,6 @@ class KernelsCheck:
         except Exception as error:  # then it is not an eager program as it stands
             tolerate(error)
             return None
-        beside_eager = replace(pair, exact=self._oracle.widen(eager))
+        beside_eager = replace(pair, exact=self._oracle.widen(pair.part_of(eager)))
         verdict = beside_eager.screen(self._oracle, claim.criteria(self._oracle))
         return suspect if verdict.outcome is Outcome.SOUND else None

@@ -66,6 +66,8 @@ class _Memory(Watcher):
         # On the host, elements at the right addresses are the right values.
         if observed == exact and op.is_view and views and views[-1].numel() and not views[-1].is_cpu:
             view = views[-1]
+            if self._oracle.is_large(whole_storage(view)):
+                return result  # two copies of it may not fit the host
             addressed = view_like(whole_storage(view).cpu(), view)
             self._judge(op, args, _VIEW_READ, view.cpu(), self._oracle.widen(addressed))
         return result

@@ -107,8 +107,8 @@ class OpSamples:
 
 
 def _is_unimplemented(error: Exception) -> bool:
-    signs = ("not implemented for", "is only supported on", "no autograd formula was registered")
-    return isinstance(error, NotImplementedError) or any(sign in str(error) for sign in signs)
+    signs = ("not implemented", "unimplemented", "is only supported on", "no autograd formula was registered")
+    return isinstance(error, NotImplementedError) or any(sign in str(error).lower() for sign in signs)
 
 
 def _first_line(error: Exception) -> str:
