@@ -3,9 +3,27 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from assay.api import Finding, Unchecked, Verdict, check, register_example, register_reference
+    from assay.api import (
+        Finding,
+        Unchecked,
+        Verdict,
+        Watch,
+        check,
+        register_example,
+        register_reference,
+        watch,
+    )
 
-__all__ = ["Finding", "Unchecked", "Verdict", "check", "register_example", "register_reference"]
+__all__ = [
+    "Finding",
+    "Unchecked",
+    "Verdict",
+    "Watch",
+    "check",
+    "register_example",
+    "register_reference",
+    "watch",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,8 @@
 """The audit, in the caller's own process."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, Literal, get_args
@@ -11,10 +13,13 @@ from assay import _native
 from assay.adapter.ops import leaves_of
 from assay.adapter.user_calls import register
 from assay.audit.engine import audit
+from assay.audit.live.session import Session, outer_session_paused
+from assay.audit.ranks import refuse_other_ranks
 from assay.errors import BadRequest
 from assay.ir.trees import tensors_in
 from assay.models.caller import as_module, from_callable, name_of
 from assay.models.ops import examples
+from assay.worker.block import Block
 
 Check = Literal["ops", "kernels", "rewrites", "program"]
 Mode = Literal["inference", "training"]
@@ -32,6 +37,8 @@ class Finding:
     module: str | None
     source: str | None
     score: float
+    call: int | None = None  # in a running program, which of the calls like it showed it first
+    rank: int | None = None
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,7 @@ def check(
 
     It may be any callable, and runs on its own device, in its own dtype and train or eval state. Neither it
     nor the inputs are changed. `reference` says what it should compute, as in `register_reference`. Raises
-    `ValueError` for an unknown option.
+    `ValueError` for an unknown option, and for a module that talks to other ranks.
     """
     try:
         options: list[tuple[str, Sequence[str], Iterable[str]]] = [
@@ -103,9 +110,49 @@ def check(
         settings.backend, settings.checks, settings.seed = backend, list(dict.fromkeys(checks)), seed
         settings.dynamic, settings.oracle, settings.tf32 = "batch" if dynamic else "", oracle, tf32
         settings.inductor_options = [f"{name}={value}" for name, value in (inductor_options or {}).items()]
-        return _verdict_from(audit(subject, request))
+        with outer_session_paused():
+            refuse_other_ranks(as_module(module), subject, request)
+            return _verdict_from(audit(subject, request))
     except BadRequest as error:
         raise ValueError(str(error)) from None
+
+
+class Watch:
+    """What `watch` gives."""
+
+    def __init__(self) -> None:
+        self._verdict: Verdict | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        if self._verdict is None:
+            raise RuntimeError("there is no verdict until the `with` block has ended")
+        return self._verdict
+
+
+@contextmanager
+def watch(
+    *,
+    checks: Sequence[Check] = get_args(Check),
+    every_call: bool = False,
+    out: str | os.PathLike[str] | None = None,
+) -> Iterator[Watch]:
+    """Audits the code in the `with` block as it runs, in this thread and in those that it starts.
+
+    With `out`, it also writes a run folder there. Raises `ValueError` for an unknown check, or if `out` is in
+    the way.
+    """
+    try:
+        BadRequest.require("check", [*checks] or ["none"], get_args(Check))
+        block = Block([check for check in get_args(Check) if check in checks], every_call, out)
+    except BadRequest as error:
+        raise ValueError(str(error)) from None
+    watched = Watch()
+    try:
+        with block.audited():
+            yield watched
+    finally:
+        watched._verdict = block.result and _verdict_from(block.result)
 
 
 def register_reference(target: Any, reference: Callable[..., Any]) -> None:
@@ -116,6 +163,8 @@ def register_reference(target: Any, reference: Callable[..., Any]) -> None:
     if not callable(reference):
         raise TypeError(f"the reference must be callable, not {type(reference).__name__}")
     register(target, reference)
+    if Session.active:
+        Session.active.follow_references()
 
 
 def register_example(op: Callable[..., Any], /, *args: Any, **kwargs: Any) -> None:
@@ -139,6 +188,8 @@ def _verdict_from(result: _native.CaseResult) -> Verdict:
             f.module or None,
             f.source or None,
             f.score,
+            f.call or None,
+            f.rank if f.rank >= 0 else None,
         )
         for f in result.findings
     )

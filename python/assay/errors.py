@@ -3,8 +3,10 @@
 import difflib
 import errno
 import os
+import sys
+import threading
 import traceback
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -41,14 +43,32 @@ def is_full_disk(error: BaseException) -> bool:
     return any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
 
 
+_thread = threading.local()
+
+
+@contextmanager
+def sparing_the_program(log: Callable[[str], None]) -> Iterator[None]:
+    """Inside a running program, no failure of Assay's ends anything, or shows in the program's output."""
+    before, _thread.log = getattr(_thread, "log", None), log
+    try:
+        yield
+    finally:
+        _thread.log = before
+
+
+def _log(error: Exception) -> None:
+    (getattr(_thread, "log", None) or sys.stderr.write)("".join(traceback.format_exception(error)))
+
+
 def tolerate(error: Exception) -> str:
     """Logs and describes a failure that leaves something unchecked, or raises it if it ends the case.
 
     Memory and disk may be short only because of other cases, and a verdict must not depend on those.
     """
-    if isinstance(error, BadRequest | CaseFailure) or is_out_of_memory(error) or is_full_disk(error):
+    ends_case = isinstance(error, BadRequest | CaseFailure) or is_out_of_memory(error) or is_full_disk(error)
+    if ends_case and not getattr(_thread, "log", None):
         raise error
-    traceback.print_exception(error)
+    _log(error)
     return describe(error)
 
 
@@ -59,5 +79,5 @@ def failing_as(status: str, passing: type[Exception] = BadRequest) -> Iterator[N
     except (BadRequest, CaseFailure, passing):
         raise
     except Exception as error:
-        traceback.print_exc()
+        _log(error)
         raise CaseFailure("OOM" if is_out_of_memory(error) else status, error) from error

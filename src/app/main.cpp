@@ -15,6 +15,7 @@ namespace cli = assay::cli;
 constexpr const char* kExamples = R"(Examples:
   assay run timm:resnet18 --dtype float32,amp_bf16 --mode all --out RUN
   assay run my_model.py -d cuda --out RUN
+  assay exec --out RUN -- python train.py
   assay explain RUN
   assay repro RUN CAUSE --out DIR
   assay diff LAST_NIGHT TONIGHT
@@ -28,9 +29,9 @@ int dispatch() {
   app.set_version_flag("--version", "assay " ASSAY_VERSION);
   app.require_subcommand(1);
   int exit_code = assay::kExitAsExpected;
-  for (const auto add : {cli::add_run, cli::add_report, cli::add_explain, cli::add_repro, cli::add_bisect,
-                         cli::add_diff, cli::add_history, cli::add_import, cli::add_merge, cli::add_upstream,
-                         cli::add_compare, cli::add_env}) {
+  for (const auto add : {cli::add_run, cli::add_exec, cli::add_report, cli::add_explain, cli::add_repro,
+                         cli::add_bisect, cli::add_diff, cli::add_history, cli::add_import, cli::add_merge,
+                         cli::add_upstream, cli::add_compare, cli::add_env}) {
     add(app, exit_code);
   }
   cli::hide_positional_types(app);

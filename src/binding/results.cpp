@@ -1,12 +1,14 @@
 // Requests, findings and the ledger, as typed objects.
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "binding/fields.h"
 #include "binding/topics.h"
 #include "core/explain/explain.h"
 #include "core/judge/ledger.h"
+#include "core/judge/sampler.h"
 #include "core/results/json.h"
 
 namespace assay::binding {
@@ -53,15 +55,17 @@ void bind_findings(nb::module_& module) {
   nb::class_<Candidate>(module, "Candidate")
       .def(nb::init<std::string, std::string, std::string, std::string, double>());
   ASSAY_BIND_STRUCT(module, Finding, grade, side, stage, ops, kernel, source, score, gate, reason, backward,
-                    bad_calls, bad_runs, runs, seed, sample, variation, inputs, output, errors, evidence)
+                    bad_calls, bad_runs, runs, seed, sample, variation, call, rank, test, inputs, output,
+                    errors, evidence)
       .def_rw("module", &Finding::module)
       .def_rw("graph_pass", &Finding::pass)
       .def_static("from_json", &from_json_text<Finding>);
   ASSAY_BIND_READ_ONLY(module, Coverage, judged, total);
+  ASSAY_BIND_READ_ONLY(module, Sampled, calls, judged, distinct);
   ASSAY_BIND_READ_ONLY(module, Unchecked, check, what, why, count, reason).def_prop_ro("advice", &advice_on);
   ASSAY_BIND_STRUCT(module, CaseResult, key, status, upstream_status, upstream_detail, error, coverage,
-                    unchecked, findings, notes, built_dtype, weights, batch_size, phase_seconds, counters,
-                    peak_device_bytes)
+                    unchecked, findings, notes, sampling, built_dtype, weights, batch_size, phase_seconds,
+                    counters, peak_device_bytes)
       .def("explain", [](const CaseResult& result) { return explain(result); })
       .def("to_json", [](const CaseResult& result) { return json_text(result); });
 }
@@ -94,12 +98,25 @@ void bind_ledger(nb::module_& module) {
       .def("conclude", &Ledger::conclude);
 }
 
+void bind_sampler(nb::module_& module) {
+  using judge::Sampler;
+  nb::class_<Sampler>(module, "Sampler")
+      .def(nb::init<bool>())
+      .def("is_due", &Sampler::is_due)
+      .def("number", &Sampler::number)
+      .def("has_outgrown", &Sampler::has_outgrown)
+      .def("overrule", &Sampler::overrule)
+      .def("tally", &Sampler::tally, nb::rv_policy::copy);
+  module.def("sampling_note", &judge::sampling_note);
+}
+
 }  // namespace
 
 void bind_results(nb::module_& module) {
   bind_requests(module);
   bind_findings(module);
   bind_ledger(module);
+  bind_sampler(module);
 }
 
 }  // namespace assay::binding

@@ -35,13 +35,17 @@ from assay.subject import Instance
 
 _RECOMPILE_LIMIT = 64
 # No key of these caches holds all that a compilation reads, so Assay reuses only binaries, by their source.
-_NO_GRAPH_CACHE = {"fx_graph_cache": False, "fx_graph_remote_cache": False}
-_AOT_OPTIONS = {
-    "enable_autograd_cache": False,
-    "enable_remote_autograd_cache": False,
+NO_GRAPH_CACHE = {"fx_graph_cache": False, "fx_graph_remote_cache": False}
+NO_AOT_CACHE = {"enable_autograd_cache": False, "enable_remote_autograd_cache": False}
+_AOT_OPTIONS = NO_AOT_CACHE | {
     "check_custom_op_aliasing": False,  # a dispatch mode of PyTorch's own, which slows every probe
 }
 _COMMENT = re.compile(r"(^|  )#.*", re.MULTILINE)
+
+
+def forget_compiled_code() -> None:
+    """Code that was compiled before has no probes, and a frame that was given up on would stay so."""
+    torch._dynamo.reset_code_caches()
 
 
 class Patches(enum.Enum):
@@ -102,7 +106,7 @@ class Compiler:
         self._counters_before = copy.deepcopy(torch._dynamo.utils.counters)
         self._kernels_before = torch._inductor.metrics.generated_kernel_count
         with ExitStack() as stack:
-            stack.enter_context(torch._inductor.config.patch(self._options | _NO_GRAPH_CACHE))
+            stack.enter_context(torch._inductor.config.patch(self._options | NO_GRAPH_CACHE))
             stack.enter_context(aot.patch({key: on for key, on in _AOT_OPTIONS.items() if hasattr(aot, key)}))
             stack.enter_context(torch._dynamo.config.patch(recompile_limit=_RECOMPILE_LIMIT))
             # What Dynamo has learnt of shapes elsewhere must not reach this program, nor the other way round.
@@ -113,9 +117,8 @@ class Compiler:
                 stack.enter_context(self._hooks.installed())
             if self._patches is Patches.ALL:
                 stack.enter_context(shortcuts())
-            # Code that was compiled before has no probes, and a frame that was given up on would stay so.
-            torch._dynamo.reset_code_caches()
-            stack.callback(torch._dynamo.reset_code_caches)
+            forget_compiled_code()
+            stack.callback(forget_compiled_code)
             yield
 
     def _own_compilations_followed(self) -> Any:
@@ -253,7 +256,7 @@ class Compiler:
             self.lowered[id(lowered)] = lowered
             return listener(lowered, call, args)
 
-        with listening(note), mock.patch.object(self._hooks, "bypasses_cudagraphs", True):
+        with listening(note):
             yield
 
     @contextmanager

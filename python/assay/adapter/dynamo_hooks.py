@@ -1,15 +1,15 @@
 """When Dynamo quietly leaves code to eager, and how to stop a program from compiling by itself."""
 
+import importlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
 import torch
-import torch._dynamo
-import torch._higher_order_ops.utils
 
 from assay.adapter.hooks import Following, Hook, HookSet
+from assay.adapter.replaying import is_replaying
 from assay.errors import describe
 from assay.ir.gap import Gap, Reason
 
@@ -43,8 +43,12 @@ class DynamoHooks(HookSet):
 @contextmanager
 def own_compilations_off() -> Iterator[None]:
     """Ignores the program's own `torch.compile`. Control flow still needs Dynamo to find its operands."""
-    eval_frame: Any = torch._dynamo.eval_frame
-    utils: Any = torch._higher_order_ops.utils
+    if is_replaying():  # which calls no such thing, and the stance is that of all threads
+        yield
+        return
+    # Not sooner, since importing Dynamo fixes settings that a running program may yet change.
+    eval_frame: Any = importlib.import_module("torch._dynamo.eval_frame")
+    utils: Any = importlib.import_module("torch._higher_order_ops.utils")
     for_control_flow = utils._set_compilation_env
 
     @contextmanager

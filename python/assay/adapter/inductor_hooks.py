@@ -12,8 +12,9 @@ from assay.adapter.folded_scalars import note_folded_scalars
 from assay.adapter.fx_graphs import Fold, Snapshot, folds_in, rows_of
 from assay.adapter.hooks import Following, Hook, HookSet
 from assay.adapter.private_names import missing_among
+from assay.adapter.replaying import is_replaying
 from assay.adapter.stages import AOT, FREEZING, JOINT, PARTITION, POST_GRAD, History, JointHistory, Stage
-from assay.adapter.wrappers import Lowered, enrol
+from assay.adapter.wrappers import Lowered, enrol, is_listened_to
 from assay.ir.fragment import Fragment
 from assay.ir.gap import CannotJudge, Gap, Reason, gap_from
 
@@ -27,7 +28,6 @@ class InductorHooks(HookSet):
         super().__init__("Inductor's code")
         self.stages: dict[Stage, int] = {}  # every pass that ran, numbered in order
         self.wrappers: list[str] = []  # the code of each graph
-        self.bypasses_cudagraphs = False
         self._history: History | None = None  # of the graph whose passes are running
         self._passes: Counter[str] = Counter()
         self._joint: JointHistory | None = None
@@ -156,7 +156,7 @@ class InductorHooks(HookSet):
     def _cudagraphify(self, model: Any, *_: Any, **__: Any) -> Following:
         # A replayed CUDA graph runs no Python, and so no probe.
         graphed = yield
-        return lambda inputs: model(inputs) if self.bypasses_cudagraphs else graphed(inputs)
+        return lambda inputs: model(inputs) if is_listened_to() or is_replaying() else graphed(inputs)
 
     def _tell(self, event: Callable[["GraphProbes"], Any]) -> None:
         """A failure here costs only the probes of this graph."""

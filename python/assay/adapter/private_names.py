@@ -32,6 +32,13 @@ FOR_WATCHING = (
     "torch.utils._python_dispatch._get_current_dispatch_mode",
     "torch.utils._pytree.tree_leaves",
 )
+FOR_RESIDING = (
+    *(name for name in FOR_WATCHING if not name.startswith(("torch._dynamo", "torch._higher_order_ops"))),
+    "threading.Thread._bootstrap_inner",
+    "torch._C._autograd._top_saved_tensors_default_hooks",
+    "torch._C._pop_torch_dispatch_stack",
+    "torch._C._push_on_torch_dispatch_stack",
+)
 FOR_COMPILING = (
     "torch._TorchCompileInductorWrapper",
     "torch._dynamo.config.recompile_limit",

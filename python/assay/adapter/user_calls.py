@@ -66,6 +66,10 @@ def with_reference(label: str, function: Function, reference: Function) -> Funct
     return call
 
 
+def has_references() -> bool:
+    return bool(_references)
+
+
 def reference_of(op: Op) -> Function | None:
     return _references.get(op.target)
 

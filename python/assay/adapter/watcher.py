@@ -44,15 +44,18 @@ class Watcher(_python_dispatch.TorchDispatchMode):
         return True
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if _is_being_traced(types) or _has_no_values(args, kwargs or {}):
-            return func(*args, **(kwargs or {}))
+        return self.dispatch(func, types, args, kwargs or {})
+
+    def dispatch(self, func: Any, types: Any, args: Args, kwargs: Kwargs) -> Any:
+        if _is_being_traced(types) or _has_no_values(args, kwargs):
+            return func(*args, **kwargs)
         if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # a tensor subclass goes first, and its own ops come here
         op = op_of(func)
         if op.may_copy and all(map(has_plain_storage, tensors_in(args))) and (recipe := composite_kernel(op)):
             with self:
-                return recipe(*args, **(kwargs or {}))
-        return (self.call_composed if op.is_composed else self.call)(op, args, kwargs or {})
+                return recipe(*args, **kwargs)
+        return (self.call_composed if op.is_composed else self.call)(op, args, kwargs)
 
     def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
         return op.target(*args, **kwargs)
@@ -108,8 +111,13 @@ def _active_watcher(*tensors: torch.Tensor) -> Watcher | None:
     return mode if isinstance(mode, Watcher) and all(map(has_plain_storage, tensors)) else None
 
 
+def triton_reported() -> AbstractContextManager[None]:
+    """Triton must have been imported."""
+    return launches_reported(_active_watcher, unwatched)
+
+
 @contextmanager
-def bypasses_reported() -> Iterator[None]:
+def bypasses_reported(*, with_triton: bool = True) -> Iterator[None]:
     """Tells the active watcher of values that leave for Python or NumPy, and of Triton's launches."""
     plain_numpy, plain_tolist = torch.Tensor.numpy, torch.Tensor.tolist
 
@@ -129,5 +137,5 @@ def bypasses_reported() -> Iterator[None]:
             stack.enter_context(
                 mock.patch.object(torch.Tensor, method.__name__, torch._disable_dynamo(method))
             )
-        stack.enter_context(launches_reported(_active_watcher, unwatched))
+        stack.enter_context(triton_reported() if with_triton else nullcontext())
         yield

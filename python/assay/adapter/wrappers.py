@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -48,16 +49,15 @@ def unprobed(lowered: Lowered, call: BoxedCall, args: list[Any]) -> Any:
     return call(args)
 
 
-@dataclass
-class _Switchboard:
-    fresh: dict[int, Lowered] = field(default_factory=dict)
-    numbers: Iterator[int] = field(default_factory=itertools.count)
+class _Switchboard(threading.local):
     listener: Listener | None = None
     probe: Callable[..., None] | None = None
     error: BaseException | None = None  # that a probe could not raise through C++
 
 
 _switchboard = _Switchboard()
+_fresh: dict[int, Lowered] = {}  # whose wrappers have yet to be loaded
+_numbers = itertools.count()
 
 
 @contextmanager
@@ -71,8 +71,12 @@ def _connecting(name: str, value: Any) -> Iterator[None]:
 
 
 def listening(listener: Listener | None) -> Any:
-    """Hands every call of a compiled graph to `listener`."""
+    """Hands every call of a compiled graph in this thread to `listener`."""
     return _connecting("listener", listener)
+
+
+def is_listened_to() -> bool:
+    return _switchboard.listener is not None or _switchboard.probe is not None
 
 
 def probing(probe: Callable[..., None]) -> Any:
@@ -115,13 +119,13 @@ def call_graph(lowered: Lowered, call: BoxedCall, args: list[Any]) -> Any:
 
 def enrol(lowered: Lowered) -> str:
     """The lines that connect a wrapper to its graph."""
-    number = next(_switchboard.numbers)
-    _switchboard.fresh[number] = lowered
+    number = next(_numbers)
+    _fresh[number] = lowered
     return f"\nfrom {__name__} import connect\ncall = connect(globals(), {number})\n"
 
 
 def connect(namespace: dict[str, Any], number: int) -> BoxedCall:
-    lowered = _switchboard.fresh.pop(number)
+    lowered = _fresh.pop(number)
 
     def poisoning(allocate: Callable[..., Any]) -> Callable[..., Any]:
         return lambda *args: allocated(allocate(*args))

@@ -213,7 +213,7 @@ class Bisection {
 void bisect(History& history, const Options& options, std::ostream& out) {
   if (options.run_arguments.empty())
     throw UserError("give the arguments of `assay run` after --, as in: -- model.py --checks ops");
-  if (!text::values_of(options.run_arguments, "--out").empty()) {
+  if (!text::values_of(own_arguments(options.run_arguments), "--out").empty()) {
     throw UserError("the run's arguments cannot have --out: a bisection makes many runs");
   }
   Workspace space(history, options);

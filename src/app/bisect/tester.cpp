@@ -31,6 +31,10 @@ bool could_show(const CaseResult& result, const Quarry& quarry) {
 
 }  // namespace
 
+std::vector<std::string> own_arguments(const std::vector<std::string>& run_arguments) {
+  return {run_arguments.begin(), std::ranges::find(run_arguments, "--")};
+}
+
 Tester::Tester(fs::path folder, std::vector<std::string> run_arguments, platform::Variables inherited)
     : folder_(std::move(folder)), arguments_(std::move(run_arguments)), inherited_(std::move(inherited)) {}
 
@@ -39,7 +43,7 @@ void Tester::tidy(const fs::path& folder) {
 }
 
 platform::Variables Tester::variables() const {
-  platform::Variables variables = text::parse_variables(text::values_of(arguments_, "--env"));
+  platform::Variables variables = text::parse_variables(text::values_of(own_arguments(arguments_), "--env"));
   variables.insert(inherited_.begin(), inherited_.end());
   return variables;
 }
@@ -47,15 +51,17 @@ platform::Variables Tester::variables() const {
 WholeRun Tester::run_whole() const {
   const fs::path out = folder_ / kWholeRunFolder;
   fs::remove_all(out);
-  platform::Command command{.arguments = {platform::own_executable().string(), "run", "--out", out.string()},
+  const bool is_exec = arguments_.front() == "exec";
+  const std::string name = is_exec ? "exec" : "run";
+  platform::Command command{.arguments = {platform::own_executable().string(), name, "--out", out.string()},
                             .environment = inherited_};
-  command.arguments.insert(command.arguments.end(), arguments_.begin(), arguments_.end());
+  command.arguments.insert(command.arguments.end(), arguments_.begin() + (is_exec ? 1 : 0), arguments_.end());
   const platform::Completed done = platform::run_command(command);
   if (done.exit.signal == 0 && done.exit.code <= kExitUnexpectedFailure) return {TriagedRun(out), ""};
   constexpr std::string_view kOwnName = "assay: ";
   const std::string line = printable_line(last_line(done.errors));
-  return {std::nullopt,
-          line.starts_with(kOwnName) ? line.substr(kOwnName.size()) : "assay run " + describe(done.exit)};
+  return {std::nullopt, line.starts_with(kOwnName) ? line.substr(kOwnName.size())
+                                                   : fmt::format("assay {} {}", name, describe(done.exit))};
 }
 
 std::string Tester::make_reproducer(const TriagedRun& run, const Cause& cause, std::ostream& progress) const {

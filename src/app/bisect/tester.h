@@ -22,6 +22,10 @@ struct WholeRun {
   std::string refusal;  // why `assay run` gave no result
 };
 
+// The run's arguments are those of `assay run`, or "exec" and those of `assay exec`. This gives the ones that
+// are Assay's own, and not a command's.
+std::vector<std::string> own_arguments(const std::vector<std::string>& run_arguments);
+
 class Tester {
  public:
   // `inherited` stands in for variables of Assay's own environment.

@@ -6,7 +6,9 @@
 #include "app/bisect/git_history.h"
 #include "app/bisect/version_list.h"
 #include "app/cli/commands.h"
+#include "app/cli/usage.h"
 #include "app/platform/interrupt.h"
+#include "app/platform/system.h"
 #include "app/text/strings.h"
 #include "core/user_error.h"
 
@@ -16,6 +18,7 @@ namespace {
 constexpr const char* kBisectExamples = R"(Examples:
   assay bisect --repo ~/pytorch --good v2.11.0 --bad main --build 'pip install -e .' -- timm:lcnet_050
   assay bisect --repo ~/my-ops --good HEAD~40 --bad HEAD -- model.py --preload my_ops/register.py
+  assay bisect --repo ~/my-ops --good v1.0 --bad HEAD -- exec --checks ops -- python train.py
   assay bisect --versions 4.50.0,4.51.0,4.52.4 --install 'pip install transformers=={}' -- huggingface:BertForMaskedLM
 
 After an interruption, the same command resumes. The last line names the guilty commit or version.)";
@@ -45,6 +48,16 @@ std::unique_ptr<bisect::History> history_for(const BisectArguments& given) {
   return bisect::version_list({versions.begin(), versions.end()}, given.install);
 }
 
+// A program, such as python, stands for "exec -- python". A model file is none, even if it may be executed.
+std::vector<std::string> with_exec_spelt_out(std::vector<std::string> parsed) {
+  std::vector<std::string> typed = words_after_dashes();
+  if (typed.empty()) return parsed;
+  if (typed.front() == "exec") return typed;
+  if (typed.front().ends_with(".py") || !platform::find_program(typed.front())) return parsed;
+  typed.insert(typed.begin(), {"exec", "--"});
+  return typed;
+}
+
 }  // namespace
 
 void add_bisect(CLI::App& app, int& /*exit_code*/) {
@@ -66,10 +79,12 @@ void add_bisect(CLI::App& app, int& /*exit_code*/) {
       ->check(CLI::PositiveNumber);
   add("--out", "DIR", given->out, "For the checkout, the journal and build logs (default: under ~/.cache)");
   command.add_flag("--restart", given->options.restart, "Discard an interrupted bisection");
-  add("RUN_ARGUMENTS", "", given->options.run_arguments, "After --: what `assay run` is to run");
+  add("RUN_ARGUMENTS", "", given->options.run_arguments,
+      "After --: what `assay run` is to run, or a command for `assay exec`");
   command.footer(kBisectExamples);
   command.callback([given] {
     platform::catch_interrupts();
+    given->options.run_arguments = with_exec_spelt_out(given->options.run_arguments);
     given->options.folder = given->out;
     given->options.build = given->build + given->install;
     bisect::bisect(*history_for(*given), given->options, std::cout);

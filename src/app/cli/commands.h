@@ -9,6 +9,7 @@ class App;
 namespace assay::cli {
 
 void add_run(CLI::App& app, int& exit_code);
+void add_exec(CLI::App& app, int& exit_code);
 void add_report(CLI::App& app, int& exit_code);
 void add_explain(CLI::App& app, int& exit_code);
 void add_repro(CLI::App& app, int& exit_code);

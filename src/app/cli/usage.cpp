@@ -93,4 +93,9 @@ std::vector<std::string>& command_line() {
   return arguments;
 }
 
+std::vector<std::string> words_after_dashes() {
+  const auto dashes = std::ranges::find(command_line(), "--");
+  return {dashes == command_line().end() ? dashes : dashes + 1, command_line().end()};
+}
+
 }  // namespace assay::cli

@@ -22,5 +22,7 @@ void hide_positional_types(CLI::App& app);
 
 // The arguments that Assay was started with, after the program's name.
 std::vector<std::string>& command_line();
+// Those after the first "--", as typed. The parser would read one such as "[a,b]" as a list.
+std::vector<std::string> words_after_dashes();
 
 }  // namespace assay::cli

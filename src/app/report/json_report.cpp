@@ -30,7 +30,9 @@ Json reported_case(CaseResult result, const std::vector<const Cause*>& causes) {
   null_if_empty(
       json, {"upstream_status", "upstream_detail", "error", "built_dtype", "weights", "log", "evidence_dir"});
   for (Json& finding : json["findings"]) {
-    null_if_empty(finding, {"kernel", "pass", "module", "source", "variation", "evidence"});
+    null_if_empty(finding, {"kernel", "pass", "module", "source", "variation", "test", "evidence"});
+    if (finding["call"] == 0) finding["call"] = nullptr;
+    if (finding["rank"] < 0) finding["rank"] = nullptr;
     if (finding["sample"] < 0) finding["sample"] = nullptr;
     for (const char* picture : {"rows", "columns", "cells"}) finding["errors"].erase(picture);
   }

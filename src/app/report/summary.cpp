@@ -51,6 +51,7 @@ class SummaryWriter {
     if (const Finding* finding = finding_of(example, cause)) {
       plain_row("  where", place_label(*finding));
       plain_row("  sample", sample_label(*finding));
+      plain_row("  when", occasion_label(*finding));
       plain_row("  kernel", finding->kernel);
       plain_row("  score", score_label(finding->score));
       if (cause.grade == CauseGrade::kImprecise) plain_row("  why", finding->reason);
@@ -75,6 +76,11 @@ class SummaryWriter {
                               counts.empty() ? "" : ": ", fmt::join(counts, ", ")));
     plain_row("judged", coverage_label(total_coverage(run_.cases)));
     write_skipped_ops();
+    for (const CaseResult& result : run_.cases) {
+      if (result.key.suite != kExecSuite) continue;
+      plain_row("error", result.status == status::kFailAccuracy ? result.error : "");
+      for (const std::string& note : result.notes) plain_row("note", note);
+    }
     note_cases(is_false_alarm, "upstream's rule would fail {} for rounding alone");
     note_cases(
         [](const CaseResult& result) { return is_passing(result.status) && !result.unchecked.empty(); },

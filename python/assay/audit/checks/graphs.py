@@ -20,7 +20,7 @@ from assay.ir.gap import Gap, gap_from
 from assay.subject import Calling, Instance, Subject
 
 
-class _GraphCall:
+class RecordedCall:
     """One call of a graph, replayed under the grad and autocast modes that it had."""
 
     def __init__(self, region: Region, args: tuple[Any, ...], device: str) -> None:
@@ -55,11 +55,11 @@ class GraphsCheck:
         self._oracle = oracle
         self._record = record
         self._step = step
-        self._calls: dict[int, _GraphCall] = {}
+        self._calls: dict[int, RecordedCall] = {}
 
     def note_call(self, region: Region, args: tuple[Any, ...]) -> None:
         if id(region) not in self._calls:
-            self._calls[id(region)] = _GraphCall(region, args, self._step.device.type)
+            self._calls[id(region)] = RecordedCall(region, args, self._step.device.type)
 
     def judge(self) -> None:
         while self._calls:
@@ -70,7 +70,7 @@ class GraphsCheck:
                 gap = gap_from(error, "a graph")
             self._record.obligations("kernels", [gap])
 
-    def _judge(self, call: _GraphCall) -> Gap | None:
+    def _judge(self, call: RecordedCall) -> Gap | None:
         oracle, whole = self._oracle, self._step
         step = Step(Subject(call.instance, torch.mean), whole.device, whole.seed, whole.is_training)
         exact = run_lane(oracle, step)

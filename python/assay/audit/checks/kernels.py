@@ -43,6 +43,9 @@ class GraphCall:
     strides: dict[int, tuple[int, ...]] = field(default_factory=dict)
     missed: dict[int, Gap] = field(default_factory=dict)  # by launch
 
+    def miss(self, check: KernelCheck, gap: Gap) -> None:
+        self.missed.update(dict.fromkeys(check.launches or [_NO_LAUNCH], gap))
+
     def obligations(self) -> list[Gap | None]:
         plan, why = self.plan, "one of its results matches no node of the graph"
         missed = {
@@ -144,6 +147,9 @@ class KernelsCheck:
         self._only = only  # in a repeat, the ids of the checks to judge again
         self.wrong: dict[int, Finding] = {}  # by the id of the check
 
+    def is_left_out(self, within: GraphCall, check: KernelCheck) -> bool:
+        return self._only is not None and id(check) not in self._only
+
     def __call__(self, lowered: Lowered, call: BoxedCall, args: list[Any]) -> Any:
         if not lowered.plans:
             if lowered.why_no_plan and self._only is None:
@@ -153,11 +159,10 @@ class KernelsCheck:
         faulty: set[int] = set()  # the plans with a wrong kernel
 
         def visit(within: GraphCall, check: KernelCheck, claim: Claim | None) -> None:
-            if self._only is not None and id(check) not in self._only:
+            if self.is_left_out(within, check):
                 return
             if claim is None:
-                gap = Gap(Reason.NOT_STRIDED, next(iter(check.fragment.labels()), "a kernel"))
-                within.missed.update(dict.fromkeys(check.launches or [_NO_LAUNCH], gap))
+                within.miss(check, Gap(Reason.NOT_STRIDED, next(iter(check.fragment.labels()), "a kernel")))
                 return
             with self._record.timing("audit"):
                 batch.submit(claim, partial(settle, within, check))
@@ -225,7 +230,7 @@ class KernelsCheck:
         if assessment.is_wrong:
             assessment = self._recheck_reference(claim, assessment)
         if assessment.gap:
-            within.missed.update(dict.fromkeys(check.launches or [_NO_LAUNCH], assessment.gap))
+            within.miss(check, assessment.gap)
         if self._only is None:
             facts = [facts_of(x) for x in claim.evaluation.inputs[:3] if isinstance(x, torch.Tensor)]
             self._record.call("kernels", check.fragment.labels(), place, lowered.backward, facts, assessment)

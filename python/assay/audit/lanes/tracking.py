@@ -133,12 +133,22 @@ class Tracking(Watcher):
             custom.verify(plain_tensors((args, kwargs)))
         result = self.follow(op, args, kwargs)
         if op.is_allocator and has_plain_storage(result) and result.numel():
-            bits, mark = _unset_bits(result)
-            bits.fill_(mark)
-            self._unwritten[result.untyped_storage()] = result.is_cpu and result.dim() < 2 and _python_stack()
+            self.note_allocation(op, args, kwargs, result)
         for custom in self._custom_calls[-1:]:
             custom.note(plain_tensors((result, op.written(args, kwargs))))
         return result
+
+    def note_allocation(self, op: Op, args: Args, kwargs: Kwargs, tensor: torch.Tensor) -> None:
+        bits, mark = _unset_bits(tensor)
+        bits.fill_(mark)
+        self._note_unwritten(tensor)
+
+    def _note_unwritten(self, tensor: torch.Tensor) -> None:
+        self._unwritten[tensor.untyped_storage()] = tensor.is_cpu and tensor.dim() < 2 and _python_stack()
+
+    def is_as_allocated(self, tensor: torch.Tensor) -> bool:
+        bits, mark = _unset_bits(tensor)
+        return bool((bits == mark).all())
 
     def _before_touching(self, op: Op, args: Args, kwargs: Kwargs) -> None:
         for tensor in filter(self.is_unwritten, plain_tensors(op.written(args, kwargs))):
@@ -155,8 +165,7 @@ class Tracking(Watcher):
         if not self.is_unwritten(tensor):
             return
         allocated_at = self._unwritten.pop(tensor.untyped_storage())
-        bits, mark = _unset_bits(tensor)
-        if (bits == mark).all():
+        if self.is_as_allocated(tensor):
             self.leaves_unset = True
         elif not (
             self._custom_calls or _is_list_of_sizes(tensor, allocated_at)

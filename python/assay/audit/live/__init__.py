@@ -1,0 +1,1 @@
+"""The audit of a program that runs once, as its author wrote it: `assay exec` and `assay.watch`."""
