@@ -217,7 +217,7 @@ os.kill(os.getpid(), 9)"""
     run.chmod(0o755)
 
 
-USE_THE_PAGE = """<script>
+HELPERS = """
 const all = (selector) => [...document.querySelectorAll(selector)];
 const texts = (selector) => all(selector).map((node) => node.textContent);
 const modelsAfter = (id, value) => {
@@ -226,6 +226,8 @@ const modelsAfter = (id, value) => {
   input.dispatchEvent(new Event("input"));
   return texts("#grid tbody th");
 };
+"""
+USE_THE_PAGE = """
 const seen = { causes: texts(".cause h3"), images: all("img").length };
 all('[data-case="1"]')[0].click();
 seen.bars = all("#detail .plot rect").map((bar) => bar.getAttribute("class"));
@@ -236,23 +238,74 @@ seen.crashed = modelsAfter("status", "=fail_to_run");
 modelsAfter("status", "");
 all(".cause button")[1].click();
 seen.ofCause = texts("#grid tbody th");
+"""
+USE_THE_OPS_GRID = """
+const rowsOf = (selector) => all(selector).map((row) => [...row.children].map((cell) => cell.textContent));
+const seen = { heading: rowsOf("#grid thead tr"), rows: rowsOf("#grid tbody tr"), images: all("img").length };
+seen.toDo = all("#todo details").map((fold) => [...fold.children].map((part) => part.textContent));
+all("#todo button")[0].click();
+seen.detail = texts("#detail")[0];
+seen.lacking = modelsAfter("status", "lacks");
+"""
+SHOW_WHAT_WAS_SEEN = """
 document.body.innerHTML = "<pre id=seen></pre>";
 document.getElementById("seen").textContent = JSON.stringify(seen);
-</script>"""
+"""
+
+
+def seen_in_a_browser(page, script, folder):
+    """What the script leaves in `seen`."""
+    (folder / "page.html").write_text(f"{page}<script>{HELPERS}{script}{SHOW_WHAT_WAS_SEEN}</script>")
+    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--dump-dom"]
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={folder / 'profile'}"]
+    command = [CHROMIUM, *flags, (folder / "page.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
+    return json.loads(html.unescape(re.search(r'<pre id="seen">(.*)</pre>', dom)[1]))
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
 def test_the_html_page_works_in_a_browser(assay, awkward_run, tmp_path):
     page = assay("report", awkward_run, "--format", "html").stdout
     assert not re.search(r"(src|href)=[\"']|url\(|@import", page), "it must need no other file"
-    (tmp_path / "page.html").write_text(page + USE_THE_PAGE)
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--dump-dom"]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={tmp_path / 'profile'}"]
-    command = [CHROMIUM, *flags, (tmp_path / "page.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout
-    seen = json.loads(html.unescape(re.search(r'<pre id="seen">(.*)</pre>', dom)[1]))
+    seen = seen_in_a_browser(page, USE_THE_PAGE, tmp_path)
 
     assert BATCH_NORM_CLAIM in seen["causes"][1]
     assert (seen["images"], seen["crashed"]) == (0, [f"timm:{AWKWARD}"])
     assert (seen["bars"], seen["mapCells"]) == ([""] * 8 + ["wrong"] * 2, 4)
     assert (seen["searched"], seen["ofCause"]) == (["timm:pool_net"], ["timm:small_net"])
+
+
+@pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
+def test_the_ops_suite_gets_a_grid_by_dtype_and_a_list_to_do(assay, run, tmp_path):
+    lacking = {"counters": {"samples_unimplemented": 2}, "notes": [AWKWARD]}
+    results = {
+        ("fft", "int8", "inference"): {"status": "skipped", "notes": ["OpInfo does not list it."]},
+        ("fft", "float32", "training"): {"status": "skipped", **lacking},
+        ("sort", "float32", "training"): {"status": "pass", **lacking},
+        ("sort", "int8", "training"): {"status": "timeout"},
+    }
+    ops = ["fft", "sort", *(f"op{n}" for n in range(98))]
+    keys = [
+        (op, dtype, mode) for op in ops for mode in ("inference", "training") for dtype in ("float32", "int8")
+    ]
+    with closing(sqlite3.connect(run / "run.sqlite")) as database, database:
+        database.executescript(
+            "DELETE FROM cases; DELETE FROM calls; DELETE FROM digests; DELETE FROM settings"
+        )
+        rows = [(*key, json.dumps(results.get(key, {"status": "pass"}))) for key in keys]
+        database.executemany("INSERT INTO cases VALUES (NULL, 'ops', ?, ?, ?, 'xpu', ?)", rows)
+    seen = seen_in_a_browser(assay("report", run, "--format", "html").stdout, USE_THE_OPS_GRID, tmp_path)
+
+    assert seen["heading"] == [
+        ["", "float32", "int8"],
+        ["", *["inference xpu", "training xpu"] * 2],
+        ["✓ pass", "100", "99", "99", "99"],
+        ["! no verdict", "", "", "", "1"],
+        ["○ not implemented", "", "1", "", ""],
+        ["– not run", "", "", "1", ""],
+    ]
+    assert len(seen["rows"]) == 100
+    assert seen["rows"][:2] == [["op:fft", "✓", "○", "–", "✓"], ["op:sort", "✓", "✓", "✓", "!"]]
+    assert seen["toDo"] == [["float32 training xpu: 2 of 100 ops", "op:fft", "op:sort (in part)"]]
+    assert AWKWARD in seen["detail"] and not seen["images"]
+    assert seen["lacking"] == ["op:fft", "op:sort"]

@@ -38,11 +38,17 @@ void write_inert_json(std::ostream& out, const Json& json) {
   out << rest;
 }
 
+// Why the device ran none or only some of an op's samples. Empty if it lacks nothing.
+std::string what_the_device_lacks(const CaseResult& result) {
+  const auto found = result.counters.find("samples_unimplemented");
+  return found == result.counters.end() || result.notes.empty() ? "" : result.notes.back();
+}
+
 // The class that colours the case on the page.
 const char* page_verdict(const CaseResult& result) {
   if (result.status == status::kInconclusive) return "unchecked";
   if (has_failed(result)) return result.status == status::kFailAccuracy ? "wrong" : "error";
-  if (!is_passing(result.status)) return "none";
+  if (!is_passing(result.status)) return what_the_device_lacks(result).empty() ? "none" : "missing";
   return result.findings.empty() ? "pass" : "imprecise";
 }
 
@@ -65,6 +71,7 @@ Json page_case(const CaseResult& result, const std::vector<ScoreProfile>& profil
                {"scenario", scenario_label(result)},
                {"status", result.status},
                {"verdict", page_verdict(result)}};
+  if (const std::string lacks = what_the_device_lacks(result); !lacks.empty()) json["lacks"] = lacks;
   const auto fact = [&](const char* label, const std::string& text) {
     if (!text.empty()) json["facts"].push_back(Json::array({label, text}));
   };
@@ -106,14 +113,16 @@ void write_page_data(std::ostream& out, const TriagedRun& run, const Gate* gate)
   run.store.snapshot([&] {
     for (const CaseResult& result : run.cases) profiles.push_back(run.store.profiles(result.key));
   });
-  Json about = {{"folder", run.store.folder().string()},
-                {"started", run.store.info().started},
-                {"statuses", status_line(run.cases)},
-                {"coverage", coverage_label(total_coverage(run.cases))},
-                {"expectations", gate != nullptr ? gate_summary(*gate) : ""},
-                {"environment", run.store.info().environment},
-                {"levelOfOne", kProfileLevelOfOne},
-                {"causes", Json::array()}};
+  Json about = {
+      {"folder", run.store.folder().string()},
+      {"started", run.store.info().started},
+      {"statuses", status_line(run.cases)},
+      {"coverage", coverage_label(total_coverage(run.cases))},
+      {"expectations", gate != nullptr ? gate_summary(*gate) : ""},
+      {"environment", run.store.info().environment},
+      {"hasOps", std::ranges::any_of(run.cases, [](auto& one) { return one.key.suite == kOpsSuite; })},
+      {"levelOfOne", kProfileLevelOfOne},
+      {"causes", Json::array()}};
   for (const Cause& cause : run.causes) about["causes"].push_back(page_cause(run, cause));
 
   out << "{\"run\":";

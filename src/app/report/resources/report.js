@@ -2,11 +2,12 @@
 // Everything from the run enters the page as text nodes or attribute values, never as markup.
 
 const { run, cases } = JSON.parse(document.getElementById("data").textContent);
-const ROWS_AT_ONCE = 50;
+const ROWS_AT_ONCE = run.hasOps ? 1000 : 50;
 const CAUSES_AT_ONCE = 6;
-const MARKS = { pass: "✓", imprecise: "≈", wrong: "✕", unchecked: "?", error: "!", none: "–" };
+const MARKS = { pass: "✓", imprecise: "≈", wrong: "✕", unchecked: "?", error: "!", missing: "○", none: "–" };
 const MEANINGS = {
-  pass: "pass", imprecise: "pass, imprecise", wrong: "wrong", unchecked: "inconclusive", error: "no verdict", none: "not run",
+  pass: "pass", imprecise: "pass, imprecise", wrong: "wrong", unchecked: "inconclusive", error: "no verdict",
+  missing: "not implemented", none: "not run",
 };
 const SVG_TAGS = new Set(["svg", "rect", "line", "text", "title"]);
 
@@ -29,7 +30,11 @@ const dotted = (...parts) => parts.filter(Boolean).join(" \u00a0·\u00a0 ");
 const factList = (facts) =>
   make("dl", {}, facts.flatMap(([label, text]) => [make("dt", {}, label), make("dd", {}, text)]));
 
+const dtypeOf = (scenario) => scenario.split(" ")[0];
 const scenarios = [...new Set(cases.map((each) => each.scenario))];
+const dtypes = [...new Set(scenarios.map(dtypeOf))];
+if (run.hasOps) scenarios.sort((a, b) => dtypes.indexOf(dtypeOf(a)) - dtypes.indexOf(dtypeOf(b)));
+const rowKind = run.hasOps ? "ops" : "models";
 const models = new Map(); // name -> scenario -> index of the case
 cases.forEach((each, index) => {
   if (!models.has(each.model)) models.set(each.model, new Map());
@@ -44,6 +49,7 @@ function drawSurroundings() {
     const count = cases.filter((each) => each.verdict === verdict).length;
     const title = `${count} ${MEANINGS[verdict]}`;
     if (count) byId("shares").append(make("div", { class: verdict, style: `flex:${count}`, title }));
+    if (verdict === "missing" && !run.hasOps) continue;
     byId("legend").append(make("span", { class: verdict }, make("b", {}, MARKS[verdict]), MEANINGS[verdict]));
   }
   const fold = (title, body) => byId("footer").append(make("details", {}, make("summary", {}, title), body));
@@ -77,6 +83,8 @@ function drawFilters() {
   const option = (value, label) => make("option", { value }, label);
   const statuses = [...new Set(cases.map((each) => each.status))].map((status) => option(`=${status}`, status));
   byId("status").append(option("", "Any status"), option("failed", "Any failure"), ...statuses);
+  if (run.hasOps) byId("status").append(option("lacks", "Not implemented, or only in part"));
+  byId("search").placeholder = byId("search").ariaLabel = `Filter ${rowKind}`;
   byId("cause").append(option("", "Any cause"), ...run.causes.map((cause, index) => option(index, cause.id)));
   for (const id of ["search", "status", "cause"]) byId(id).addEventListener("input", refilter);
   byId("more").addEventListener("click", () => {
@@ -92,8 +100,10 @@ function caseFilter() {
   const status = byId("status").value;
   const cause = run.causes[byId("cause").value];
   const ofCause = cause && new Set(cause.cases);
-  const hasStatus = (each) =>
-    status === "failed" ? ["wrong", "unchecked", "error"].includes(each.verdict) : status === `=${each.status}`;
+  const hasStatus = (each) => {
+    if (status === "lacks") return each.lacks;
+    return status === "failed" ? ["wrong", "unchecked", "error"].includes(each.verdict) : status === `=${each.status}`;
+  };
   return (index) => (!ofCause || ofCause.has(index)) && (!status || hasStatus(cases[index]));
 }
 
@@ -103,6 +113,21 @@ function gridCell(index, matches) {
   const classes = ["cell", verdict, matches(index) ? "" : "faded", index === view.chosen ? "chosen" : ""];
   const title = `${model} ${scenario}: ${status}`;
   return make("td", {}, make("button", { class: classes.join(" "), "data-case": index, title }, MARKS[verdict]));
+}
+
+// Up to 24 columns: a dtype stands above its modes, and below them are the totals of the ops that match.
+function opsHeading(rows) {
+  const ofDtype = (dtype) => scenarios.filter((each) => dtypeOf(each) === dtype);
+  const upright = (text, colspan) => make("th", { scope: "col", colspan }, make("span", {}, text));
+  const total = (verdict, scenario) => rows.filter(([, row]) => cases[row.get(scenario)]?.verdict === verdict).length;
+  const totals = Object.keys(MARKS).map((verdict) => [verdict, scenarios.map((each) => total(verdict, each))]);
+  return [
+    make("tr", {}, make("th"), dtypes.map((dtype) => upright(dtype, ofDtype(dtype).length))),
+    make("tr", {}, make("th"), scenarios.map((each) => upright(each.slice(dtypeOf(each).length + 1), 1))),
+    ...totals.filter(([, counts]) => counts.some(Boolean)).map(([verdict, counts]) =>
+      make("tr", { class: `totals ${verdict}` }, make("th", { scope: "row" }, `${MARKS[verdict]} ${MEANINGS[verdict]}`),
+        counts.map((count) => make("td", {}, count && `${count}`)))),
+  ];
 }
 
 // Only the first rows are drawn, which keeps a run of any size quick to filter.
@@ -115,10 +140,29 @@ function drawGrid() {
   const gridRow = ([name, row]) =>
     make("tr", {}, make("th", { scope: "row" }, name), scenarios.map((each) => gridCell(row.get(each), matches)));
   byId("grid").replaceChildren(
-    make("thead", {}, make("tr", {}, make("th"), scenarios.map(heading))),
+    make("thead", {}, run.hasOps ? opsHeading(rows) : make("tr", {}, make("th"), scenarios.map(heading))),
     make("tbody", {}, shown.map(gridRow)));
-  byId("shown").textContent = `${shown.length} of ${rows.length} matching models.`;
+  byId("shown").textContent = `${shown.length} of ${rows.length} matching ${rowKind}.`;
   byId("more").hidden = shown.length === rows.length;
+}
+
+// What the device lacks, for each dtype and mode.
+function drawToDo() {
+  const opLink = (index) => {
+    const { model, lacks, verdict } = cases[index];
+    const onclick = () => {
+      choose(index);
+      byId("detail").scrollIntoView({ block: "nearest" });
+    };
+    return make("button", { class: "link", title: lacks, onclick }, verdict === "missing" ? model : `${model} (in part)`);
+  };
+  const lists = scenarios.map((scenario) =>
+    [scenario, [...models.values()].map((row) => row.get(scenario)).filter((index) => cases[index]?.lacks)]);
+  const folds = lists.filter(([, indices]) => indices.length).map(([scenario, indices]) =>
+    make("details", {}, make("summary", {}, `${scenario}: ${indices.length} of ${models.size} ops`), indices.map(opLink)));
+  if (!folds.length) return;
+  folds[0].open = true;
+  byId("todo").append(make("h2", {}, "To do: not implemented on this device"), make("div", { class: "card" }, folds));
 }
 
 function refilter() {
@@ -186,5 +230,7 @@ function choose(index) {
 drawSurroundings();
 drawCauses(CAUSES_AT_ONCE);
 drawFilters();
+byId("grid").className = rowKind;
 drawGrid();
+drawToDo();
 if (cases.length) choose(run.causes[0]?.example ?? 0);
