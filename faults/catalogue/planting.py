@@ -41,6 +41,10 @@ def in_eager(op, cuda=None, dtypes=WORKING_DTYPES):
 
         def faulty(keys, first, *args, **kwargs):
             genuine = functools.partial(kernel.call_boxed, keys)
+            if isinstance(first, list):
+                return (_instead_of(genuine, fault) if first[0].dtype in dtypes else genuine)(
+                    first, *args, **kwargs
+                )
             if not torch.is_tensor(first):  # a scalar operand reaches Python kernels as a number
                 return genuine(torch.tensor(first, dtype=type(first)), *args, **kwargs)
             return (_instead_of(genuine, fault) if first.dtype in dtypes else genuine)(first, *args, **kwargs)
