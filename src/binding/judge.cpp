@@ -89,6 +89,7 @@ void bind_lanes(nb::module_& module) {
            [](const Lane& lane, const Site& site, int dtype, std::uint64_t draw) {
              return as_disturbance(lane.on_output(site, static_cast<DType>(dtype), draw));
            })
+      .def_ro("rounded", &Lane::rounded)
       .def("on_coordinates",
            [](const Lane& lane, const Site& site, int dtype, std::uint64_t draw) {
              return as_disturbance(lane.on_coordinates(site, static_cast<DType>(dtype), draw));

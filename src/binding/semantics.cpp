@@ -33,8 +33,8 @@ void bind_semantics(nanobind::module_& module) {
       .value("WRAPS_DRAW", Role::kWrapsDraw)
       .value("ORDERS", Role::kOrders)
       .value("COMPOSED", Role::kComposed);
-  ASSAY_BIND_READ_ONLY(module, Row, kind, normalises, loses_infinities, mixes, centres, keeps_whole, role,
-                       copies, casts, copies_into, makes_constant, reads_only_shape, overwrites_first,
+  ASSAY_BIND_READ_ONLY(module, Row, kind, cancels, normalises, loses_infinities, mixes, centres, keeps_whole,
+                       role, copies, casts, copies_into, makes_constant, reads_only_shape, overwrites_first,
                        addresses_storage, leaves_unset, adds_bias, takes_any_indices, iterates, coordinates,
                        reference, second_opinion, in_steps, draws, validity, differentiates, why_no_reference,
                        drawn, scratch, chosen, plain_name, in_place, foreach);

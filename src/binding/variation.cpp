@@ -37,7 +37,7 @@ void bind_variation(nanobind::module_& module) {
            nb::arg("domain").none(), nb::arg("is_index"), nb::arg("repeats") = false,
            nb::arg("is_written") = false, nb::arg("is_count") = false);
   nb::class_<CallForm>(module, "CallForm")
-      .def(nb::init<std::vector<Operand>, std::vector<Destination>, bool>());
+      .def(nb::init<std::vector<Operand>, std::vector<Destination>, bool, bool>());
   nb::class_<SampleId>(module, "SampleId").def(nb::init<std::uint64_t, std::uint64_t, int>());
   ASSAY_BIND_READ_ONLY(module, Placement, arrangement, shape, strides, offset, storage);
   ASSAY_BIND_READ_ONLY(module, VariedOperand, placement, filling, seed, index_bound);

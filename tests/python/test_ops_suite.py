@@ -7,6 +7,7 @@ import pytest
 from conftest import Assay
 
 FAULTS = ("--preload", Path(__file__).parents[1] / "preloads" / "corner_faults.py")
+EAGER = ("--checks", "ops")
 WRONG = ["sin", "cos", "tanh", "neg", "unfold"]
 TROUBLE = """
 import time, torch
@@ -20,6 +21,30 @@ def troubled(samples, seed, number):
     return sample
 OpSamples.__call__ = troubled
 """
+SPOILS_ITS_PROCESS = """
+import itertools, os
+from assay.models.ops.samples import OpSamples
+begin, cases = OpSamples.__init__, itertools.count(1)
+def counted(samples, *arguments):
+    with open("processes", "a") as file:
+        print(os.getpid(), file=file)
+    if next(cases) == 3:
+        os.abort()
+    begin(samples, *arguments)
+OpSamples.__init__ = counted
+"""
+CUSTOM_OPS = """
+import assay, torch
+@torch.library.custom_op("mine::rows", mutates_args=())
+def rows(x: torch.Tensor, gain: float) -> torch.Tensor:
+    return torch.from_numpy(x.numpy()[:, :64].sum(1) * gain)
+@torch.library.custom_op("mine::doubled", mutates_args=())
+def doubled(x: torch.Tensor) -> torch.Tensor:
+    return x + x
+assay.register_reference(rows, lambda x, gain: x.sum(1) * gain)
+assay.register_example(rows, torch.randn(4, 8), gain=0.5)
+assay.register_example(torch.ops.mine.doubled, torch.randn(4, 8))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +52,7 @@ def faulty(tmp_path_factory):
     """The command, what it printed, and its cases by name."""
     assay = Assay(tmp_path_factory.mktemp("ops"))
     names = [f"op:{name}" for name in (*WRONG, "erf", "atan", "cosh", "exp", "bitwise_not")]
-    printed = assay("run", *names, *FAULTS, "-j1", "--out", "run", code=1).stdout
+    printed = assay("run", *names, *FAULTS, *EAGER, "-j1", "--out", "run", code=1).stdout
     return assay, printed, {case["model"]: case for case in assay.report("run")["cases"]}
 
 
@@ -110,3 +135,45 @@ def test_a_sample_that_hangs_or_loses_the_device_costs_only_itself(assay):
         2,
     )
     assert [note.split("; ")[1] for note in case["notes"]] == [f"--sample {n} runs it alone." for n in (1, 2)]
+
+
+def test_one_worker_serves_many_cases_and_its_death_is_not_blamed_on_the_next(assay):
+    (assay.folder / "spoil.py").write_text(SPOILS_ITS_PROCESS)
+    assay(
+        "run",
+        "op:abs",
+        "op:acos",
+        "op:asin",
+        *EAGER,
+        "--preload",
+        "spoil.py",
+        "--effort",
+        2,
+        "-j1",
+        "--out",
+        "run",
+    )
+    cases = assay.report("run")["cases"]
+    assert [case["counters"] for case in cases] == [{"samples": 2}] * 3
+    assert sorted(len(case["notes"]) for case in cases) == [0, 0, 1]
+    first, second, third, again = (assay.folder / "processes").read_text().split()
+    assert first == second == third != again
+
+
+def test_a_custom_op_is_varied_from_its_example(assay):
+    (assay.folder / "mine.py").write_text(CUSTOM_OPS)
+    assay(
+        "run",
+        "op:mine::rows",
+        "op:mine.doubled",
+        *EAGER,
+        "--preload",
+        "mine.py",
+        "-j1",
+        "--out",
+        "run",
+        code=1,
+    )
+    cases = {case["model"]: case for case in assay.report("run")["cases"]}
+    assert cases["mine.doubled"]["status"] == "pass"
+    assert cases["mine::rows"]["findings"][0]["ops"] == ["mine.rows"]

@@ -12,8 +12,8 @@ from assay._native import Arrangement, CallForm, CallOperand, Destination, Domai
 DESTINATIONS = list(Destination)
 
 
-def calls(*operands, count=400, attempt=0, seed=7):
-    form = CallForm(list(operands), DESTINATIONS, False)
+def calls(*operands, count=400, attempt=0, seed=7, refuses_misfits=False):
+    form = CallForm(list(operands), DESTINATIONS, False, refuses_misfits)
     return [_native.vary(form, SampleId(seed, number, attempt)) for number in range(count) if number % 16]
 
 
@@ -104,3 +104,29 @@ def test_each_filling_is_what_it_says():
     assert np.unique(values(Filling.TIED)).size <= 4
     assert values(Filling.ONE_SIGN).min() > 0
     assert 1 <= (~np.isfinite(values(Filling.NON_FINITE))).sum() <= 3
+
+
+def test_a_scalar_form_comes_only_once():
+    forms = [_native.form_of_sample(SampleId(3, n, 0), [1, 20, 0, 400]) for n in range(40)]
+    assert (forms.count(0), forms.count(2)) == (1, 1)
+
+
+def test_a_products_inner_axis_grows_in_both_factors_alone():
+    varied = map(shapes, calls(free(10, 5, 10), free(10, 10, 5), refuses_misfits=True))
+    assert any(a == [10, 5, b[1]] and b == [10, a[2], 5] and a[2] > 100 for a, b in varied)
+
+
+def test_an_axis_never_becomes_one_in_only_some_operands():
+    varied = calls(free(7, 5), free(5), count=2000, attempt=2, refuses_misfits=True)
+    assert all((x[1] == 1) == (w == [1]) for x, w in map(shapes, varied))
+
+
+def test_an_index_that_may_repeat_grows_and_reaches_far():
+    varied = calls(free(20, 10), CallOperand([3], None, True, repeats=True))
+    assert any(shapes(call)[1][0] > 1000 for call in varied)
+    assert any(call.operands[1].index_bound > 1000 for call in varied)
+
+
+def test_what_an_op_overwrites_is_never_expanded():
+    varied = calls(free(6, 5), CallOperand([5], Domain(), False, is_written=True))
+    assert all(call.operands[1].placement.arrangement is not Arrangement.EXPANDED for call in varied)

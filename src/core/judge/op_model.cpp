@@ -53,6 +53,8 @@ double terms_of(const semantics::Row& row, const std::vector<Shape>& inputs,
       return std::max(longest_axis(inputs), row.kind == OpKind::kResample ? longest_axis(outputs) : 1);
     case Terms::kElementsOfFirst:
       return elements(input(0));
+    case Terms::kNone:
+      return 1;
     case Terms::kReduced:
       break;
   }

@@ -29,6 +29,7 @@ enum class Terms {
   kTapsOrPositions,  // a weight's gradient sums over the batch and every position
   kLongestAxis,
   kElementsOfFirst,
+  kNone,  // it multiplies, so that the noise on each operand adds up by itself
 };
 
 // What a product multiplies, which decides the weaker arithmetic that its kernels may use.

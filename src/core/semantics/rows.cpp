@@ -68,7 +68,7 @@ std::span<const Entry> entries() {
        "arange hardtanh hardtanh_backward threshold threshold_backward leaky_relu leaky_relu_backward floor "
        "ceil trunc frac copysign native_dropout_backward",
        {.kind = kRounded, .keeps_whole = true}},
-      {"round", {.kind = kRounded, .keeps_whole = true, .reference = "round"}},
+      {"round", {.kind = kRounded, .keeps_whole = true, .reference = "round", .second_opinion = "none"}},
       {"prims.iota", {.kind = kRounded, .keeps_whole = true, .reference = "iota"}},
       {"full_like new_full ones_like new_ones",
        {.kind = kRounded, .keeps_whole = true, .reads_only_shape = true}},
@@ -100,7 +100,8 @@ std::span<const Entry> entries() {
       {"nextafter", {.kind = kFunction, .why_no_reference = "has no meaning in another dtype"}},
 
       // Sums.
-      {"sum mean prod cumprod", {.second_opinion = "numpy"}},
+      {"sum mean", {.second_opinion = "numpy"}},
+      {"prod cumprod", {.terms = kNone, .second_opinion = "numpy"}},
       {"cumsum", {.counts = true, .second_opinion = "numpy"}},
       {"histc", {.counts = true, .keeps_whole = true}},
       {"count_nonzero isin _unique _unique2 unique_dim unique_consecutive nonzero_static eye trace "
@@ -117,7 +118,7 @@ std::span<const Entry> entries() {
       {"index_add index_reduce scatter_add scatter_reduce",
        {.scatters = true, .keeps_whole = true, .takes_any_indices = true}},
       {"nll_loss_forward nll_loss2d_forward multi_margin_loss", {.takes_any_indices = true}},
-      {"_fft_c2c _fft_c2r _fft_r2c", {.mixes = true}},
+      {"_fft_c2c _fft_c2r _fft_r2c", {.terms = kLongestAxis, .mixes = true}},
       {"max_unpool2d max_unpool3d", {.differentiates = "every_unpooled"}},
       {"_ctc_loss", {.differentiates = "ctc_loss", .scratch = {1}}},
       {"_embedding_bag _embedding_bag_forward_only", {.differentiates = "embedding", .scratch = {1, 2, 3}}},

@@ -61,8 +61,10 @@ VariedCall vary(const CallForm& form, SampleId sample, std::optional<std::int64_
   std::vector<Operand> resized = form.operands;
   if (sample.attempt < kWithoutSizes && !dice.one_in(5)) {
     if (sample.attempt < kWithOneSize && dice.one_in(2))
-      call.extent = resize(resized, kLongestSecondExtent, kMostElements, Dice{dice.bits()});
-    call.long_extent = resize(resized, kMostElements, growth.value_or(kMostElements), Dice{dice.bits()});
+      call.extent =
+          resize(resized, form.refuses_misfits, kLongestSecondExtent, kMostElements, Dice{dice.bits()});
+    call.long_extent = resize(resized, form.refuses_misfits, kMostElements, growth.value_or(kMostElements),
+                              Dice{dice.bits()});
     call.extent = std::max(call.extent, call.long_extent);
   }
 

@@ -27,7 +27,8 @@ enum class Destination { kFresh, kInPlace, kOut };
 struct CallForm {
   std::vector<Operand> operands;
   std::vector<Destination> destinations{Destination::kFresh};
-  bool keeps_layouts = false;  // its other arguments describe the operands' memory
+  bool keeps_layouts = false;    // its other arguments describe the operands' memory
+  bool refuses_misfits = false;  // operands whose shapes disagree never reach its kernel
 };
 
 struct VariedOperand {

@@ -58,7 +58,7 @@ bool may_resize(const std::vector<Operand>& operands, const OperandAxes& axes, s
 }
 
 // None if it finds nothing to resize.
-OperandAxes draw_axes(const std::vector<Operand>& operands, Dice& dice) {
+OperandAxes draw_axes(const std::vector<Operand>& operands, bool may_guess, Dice& dice) {
   using enum Sharing;
   OperandAxes all;
   for (std::size_t i = 0; i < operands.size(); ++i) {
@@ -70,8 +70,9 @@ OperandAxes draw_axes(const std::vector<Operand>& operands, Dice& dice) {
     // Any other axis of one is there to be broadcast.
     const bool is_batch = chosen.operand == 0 && chosen.axis == 0 && operands[0].shape.size() > 1;
     if (from == 0 || (from == 1 && !is_batch)) continue;
+    const Sharing cautious = dice.pick(std::array{kFromTheRight, kFromTheRight, kEveryAxis});
     const Sharing sharing =
-        dice.pick(std::array{kFromTheRight, kFromTheRight, kOneInEach, kOneInEach, kEveryAxis, kNone});
+        may_guess && dice.one_in(2) ? dice.pick(std::array{kOneInEach, kOneInEach, kNone}) : cautious;
     OperandAxes axes = axes_sharing(operands, chosen, sharing, dice);
     if (may_resize(operands, axes, from)) return axes;
   }
@@ -99,8 +100,9 @@ std::int64_t longest_that_fits(std::vector<Operand> operands, const OperandAxes&
 
 }  // namespace
 
-std::int64_t resize(std::vector<Operand>& operands, std::int64_t most, std::int64_t growth, Dice dice) {
-  const OperandAxes axes = draw_axes(operands, dice);
+std::int64_t resize(std::vector<Operand>& operands, bool may_guess, std::int64_t most, std::int64_t growth,
+                    Dice dice) {
+  const OperandAxes axes = draw_axes(operands, may_guess || operands.size() == 1, dice);
   if (axes.empty()) return -1;
   const std::int64_t from = operands[axes[0].operand].shape[axes[0].axis];
   const std::int64_t longest = std::min(most, longest_that_fits(operands, axes));

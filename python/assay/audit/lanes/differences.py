@@ -181,6 +181,8 @@ class Differences:
         observed, exact = (
             torch.tensor([sum(float(x.sum()) for x in side)], dtype=torch.float64) for side in (terms, right)
         )
+        if self._sample.op and self._sample.op.row.cancels:  # its values' errors follow its operands
+            sizes += map(_real, self._base.values())
         allowance = _native.derivative_allowance(_norm([*terms, *right]), _norm(sizes))
         return Pair(observed, exact, allowance, spread=torch.full_like(exact, _norm(spreads)))
 

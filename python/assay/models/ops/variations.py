@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -40,8 +40,14 @@ class Variations:
             is_writable = bool(form.args) and torch.is_tensor(form.args[0]) and not form.broadcasts_input
             destinations += [Destination.IN_PLACE] * bool(entry.in_place and is_writable)
             destinations += [Destination.OUT] * (entry.takes_out and "out" not in form.kwargs)
+        self._checks_shapes = (
+            len(form.tensors) > 1 and not entry.is_elementwise and self._as_given.has_valid_shapes()
+        )
         self._described = CallForm(
-            [x.described for x in self._operands], destinations, entry.addresses_storage
+            [x.described for x in self._operands],
+            destinations,
+            entry.addresses_storage,
+            self._checks_shapes or entry.is_elementwise,
         )
 
     def draw(self, id: SampleId) -> tuple[VariedCall, Call]:
@@ -77,14 +83,9 @@ class Variations:
         text += f", gradient{traits(varied.gradient_arrangement)}" * bool(call.arrange_gradient)
         return text + ", after the same call in another layout" * bool(varied.earlier)
 
-    @cached_property
-    def _has_meta_kernel(self) -> bool:
-        return self._as_given.has_valid_shapes()
-
     def _refuse_if_misshapen(self, call: Call) -> None:
         """Some kernels trust their caller to make the operands agree, and read out of bounds if not."""
-        may_disagree = len(self._operands) > 1 and not self._entry.is_elementwise
-        if may_disagree and not call.has_valid_shapes() and self._has_meta_kernel:
+        if self._checks_shapes and not call.has_valid_shapes():
             raise Refused
 
     def _refuse_if_out_of_range(self, varied: VariedCall, call: Call) -> None:
