@@ -47,6 +47,7 @@ class Subject:
     batch_size: int = 0
     notes: list[str] = field(default_factory=list)
     drive: Drive = call_once
+    is_large: bool = False  # too large for the checks that hold a whole program in fp64
     # From its values on the host, makes the gradient of an output in another layout than the contiguous one.
     arrange_gradient: Callable[[torch.Tensor, torch.Tensor], torch.Tensor] | None = None
 

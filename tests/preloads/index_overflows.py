@@ -74,6 +74,6 @@ def the_source_offset_wraps(kernel, x, *rest):
     return kernel(wrapped(x, SIGNED), *rest)
 
 
-@planted("avg_pool2d_backward")
-def leaves_the_last_planes_unset(kernel, *args):
+@planted("tanh_backward")
+def leaves_the_last_gradients_out(kernel, *args):
     return cut_short(kernel(*args), SIGNED)

@@ -12,6 +12,7 @@ from assay import _native
 OVERFLOWS = ("--preload", Path(__file__).parents[1] / "preloads" / "index_overflows.py")
 FAULTY = ["sin", "softmax", "cumsum", "sum", "amax", "bmm", "cat", "index_select"]
 SOUND = ["exp", "add", "mean", "nn.functional.layer_norm", "nn.functional.avg_pool2d", "tril"]
+EAGER = ("--large", "--checks", "ops", "--effort", 1, "-j1", "--out", "run")
 FIRST = _native.FIRST_LARGE_SAMPLE
 
 
@@ -19,7 +20,7 @@ FIRST = _native.FIRST_LARGE_SAMPLE
 def cases(tmp_path_factory):
     assay = Assay(tmp_path_factory.mktemp("large"))
     names = [f"op:{name}" for name in (*FAULTY, *SOUND, "nonzero")]
-    assay("run", *names, *OVERFLOWS, "--large", "--effort", 1, "-j1", "--out", "run", code=1)
+    assay("run", *names, *OVERFLOWS, *EAGER, code=1)
     return {case["model"]: case for case in assay.report("run")["cases"]}
 
 
@@ -44,16 +45,17 @@ def test_an_op_that_cannot_grow_says_so(cases):
     assert "has no large samples" in cases["nonzero"]["notes"][0]
 
 
-def test_a_sample_of_a_backward_pass_runs_alone(assay):
+def test_a_sample_of_a_backward_pass_runs_alone_and_is_compiled_too(assay):
     alone = ("--mode", "training", "--sample", FIRST, "--out", "run")
-    assay("run", "op:nn.functional.avg_pool2d", *OVERFLOWS, "--large", *alone, code=1)
+    assay("run", "op:tanh", *OVERFLOWS, "--large", *alone, code=1)
     (case,) = assay.report("run")["cases"]
-    assert [(f["ops"], f["backward"]) for f in case["findings"]] == [(["aten.avg_pool2d_backward"], True)]
+    assert [(f["ops"], f["backward"]) for f in case["findings"]] == [(["aten.tanh_backward"], True)]
+    assert case["coverage"]["kernels"]["judged"] >= 2 and not case["unchecked"]
 
 
 def test_a_sample_that_cannot_fit_is_refused_before_it_starts(assay):
     (assay.folder / "vast.py").write_text("import assay\nassay._native.index_limits = lambda: [2**44, 2**45]")
-    assay("run", "op:exp", "--preload", "vast.py", "--large", "--effort", 1, "--out", "run", code=1)
+    assay("run", "op:exp", "--preload", "vast.py", *EAGER, code=1)
     (case,) = assay.report("run")["cases"]
     assert (case["status"], case["counters"]["samples"], case["counters"]["samples_failed"]) == ("OOM", 1, 2)
     assert re.search(

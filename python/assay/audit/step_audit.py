@@ -49,10 +49,13 @@ class StepAudit:
         """With a `rule`, upstream's status comes from this step too."""
         self._oracle = oracle
         self._record = record
-        self._compiler = compiler
         self._rule = rule
         self.step = step
         self._checks = {check for check in record.checks if compiler or check == "ops"}
+        if step.subject.is_large:
+            self._checks -= {"rewrites", "program"}
+            compiler = compiler if "kernels" in self._checks else None
+        self._compiler = compiler
         self._forward_ops = 0
         # Otherwise all that is asked of a large result is whether it varies.
         self._needs_values = bool(self._checks & {"rewrites", "program"} or (compiler and rule))

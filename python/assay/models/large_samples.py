@@ -18,7 +18,7 @@ from assay.adapter.watcher import Args, Kwargs, Watcher, unwatched
 from assay.audit.checks.eager_call import EagerCall
 from assay.audit.lanes.slabs import Outline, outline_of
 from assay.audit.oracle import Oracle
-from assay.errors import BadRequest, CaseFailure
+from assay.errors import CaseFailure
 from assay.ir.op import Op
 from assay.ir.trees import tensors_in, with_tensors
 from assay.models.losses import mean_of_all
@@ -67,11 +67,7 @@ class LargeSamples(OpSamples):
     def __init__(self, request: CaseRequest, free_host_bytes: int) -> None:
         super().__init__(request.key)
         settings = request.settings
-        if not {"ops", "kernels"}.issuperset(settings.checks):
-            raise BadRequest(
-                "--large needs --checks ops or ops,kernels: the others hold whole programs in fp64"
-            )
-        self._compiles, self._free_host_bytes = settings.checks != ["ops"], free_host_bytes
+        self._checks, self._free_host_bytes = set(settings.checks), free_host_bytes
         self._oracle = Oracle(torch.device(self._device), on_cpu=settings.oracle == "cpu")
         self._found: dict[int, tuple[list[_Growth], Iterator[_Growth]]] = {}
         self.numbers = settings.samples or [*range(settings.effort), *_native.large_samples(settings.effort)]
@@ -80,6 +76,8 @@ class LargeSamples(OpSamples):
         place, limits = number - _native.FIRST_LARGE_SAMPLE, _native.index_limits()
         if place < 0:
             return super().__call__(seed, number)
+        if self._checks.isdisjoint(("ops", "kernels")):
+            raise NoSuchSample("It has no large samples, which only the Ops and Kernels checks can judge.")
         found, more = self._found.setdefault(seed, ([], self._growths(seed)))
         found += islice(more, max(0, place + 1 - len(found)))
         if not found:
@@ -144,7 +142,7 @@ class LargeSamples(OpSamples):
     def _require_memory(self, form: Form, shapes: Shapes, ops: list[_Seen], words: str) -> None:
         given = sum(math.prod(shape) * x.itemsize for x, shape in zip(form.tensors, shapes, strict=True))
         made = sum(math.prod(x.shapes[place]) * size for x in ops for place, size in x.result_bytes.items())
-        needed = _native.bytes_to_audit(given, made, self._oracle.slab_elements, self._compiles)
+        needed = _native.bytes_to_audit(given, made, self._oracle.slab_elements, "kernels" in self._checks)
         free, module = self._free_host_bytes, getattr(torch, self._device, None)
         if module and hasattr(module, "mem_get_info"):
             module.empty_cache()
@@ -175,7 +173,7 @@ class LargeSamples(OpSamples):
             return Instance(module, call.args, call.kwargs)
 
         module = Calling(forward)
-        return Subject(instance, mean_of_all, drive=_forward_and_backward)
+        return Subject(instance, mean_of_all, drive=_forward_and_backward, is_large=True)
 
 
 def _forward_and_backward(forward: Callable[..., Any], instance: Instance) -> Any:
