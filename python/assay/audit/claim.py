@@ -137,7 +137,7 @@ class Claim:
             if leaves_unset and not pair.misfit():
                 pair.observed = without_unset(observed, exact)
             if only and (self.second_opinion or loses_infinities) and not pair.misfit():
-                pair.exact = agreeing_where_neither_is_finite(exact, observed)
+                pair.observed = agreeing_where_neither_is_finite(*pair.tensors)
             yield i, pair
 
     def _residuals_in(self, oracle: Oracle) -> list[Pair]:

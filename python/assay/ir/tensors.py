@@ -7,7 +7,7 @@ import torch
 from torch.utils.dlpack import to_dlpack
 
 from assay import _native
-from assay.ir.dtypes import dtype_name, in_float64
+from assay.ir.dtypes import dtype_name
 
 WIDEST_VECTOR = 64
 
@@ -130,12 +130,12 @@ def without_unset(observed: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
     return torch.where(exact.isnan().to(observed.device), observed.new_full((), torch.nan), observed)
 
 
-def agreeing_where_neither_is_finite(exact: torch.Tensor, observed: torch.Tensor) -> torch.Tensor:
+def agreeing_where_neither_is_finite(observed: torch.Tensor, exact: torch.Tensor) -> torch.Tensor:
     """Two formulas for one op may differ on whether an infinity in it ends as one, or as NaN."""
-    if not exact.is_floating_point():
-        return exact
-    own = in_float64(observed.to(exact.device))
-    return torch.where(exact.isfinite() | own.isfinite(), exact, own)
+    if not exact.is_floating_point() or observed.itemsize == 1:
+        return observed
+    observed = observed.to(exact.device)
+    return torch.where(exact.isfinite() | observed.isfinite(), observed, exact.to(observed.dtype))
 
 
 def poison(tensor: torch.Tensor) -> torch.Tensor:

@@ -106,6 +106,16 @@ def _divide(named: Named, context: Context) -> Any:
     return _stored(_as_a_kernel_holds(named["self"] / named["other"], context).trunc(), named, context)
 
 
+def _histc(named: Named, context: Context) -> Any:
+    """A value's bin follows from its distance to the lowest edge."""
+    x = named["self"]
+    if context.lane.exact or not x.is_floating_point() or not x.numel():
+        return context.own_kernel(named)
+    low, high = (named["min"], named["max"]) if named["min"] != named["max"] else x.aminmax()
+    held = (_as_a_kernel_holds(x - low, context) + low).clamp(low, high)
+    return context.own_kernel(named | {"self": torch.where((low <= x) & (x <= high), held, x)})
+
+
 def _softmax(named: Named, context: Context) -> Any:
     return context.own_kernel(named | {"half_to_float": False})
 
@@ -144,6 +154,7 @@ REFERENCES: dict[str, Reference] = {
     "rms_norm": _rms_norm,
     "round": _round,
     "divide": _divide,
+    "histc": _histc,
     "softmax": _softmax,
     "view": _view,
     "iota": _iota,

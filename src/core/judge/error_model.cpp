@@ -201,12 +201,14 @@ double Lane::shared_rounding(DType dtype, std::uint64_t draw) const {
 }
 
 double Lane::on_scalar(const Site& site, double value, std::uint64_t draw) const {
-  // Only elementwise ops take a scalar as an operand. Elsewhere it is a setting, such as a scale factor.
-  if (exact() || site.model.accumulates()) return value;
+  // Only elementwise ops take a scalar as an operand. Elsewhere it is a setting, such as a scale factor,
+  // or a loss's threshold, which only a kernel that computes in its storage dtype rounds.
+  const bool in_storage = arithmetic == Arithmetic::kStorageIntermediates && site.model.kind <= OpKind::kSum;
+  if (exact() || (site.model.accumulates() && !in_storage)) return value;
   const DType accumulator = site.working == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
   // Some kernels cast the scalar to the working dtype, and comparisons always do.
-  Noise noise =
-      blank_noise(*this, rounded ? simulated(*this, site.working, site.constant) : accumulator, draw);
+  Noise noise = blank_noise(
+      *this, rounded || in_storage ? simulated(*this, site.working, site.constant) : accumulator, draw);
   noise.ulps = 1;
   noise.keep_exact = true;
   const double result = perturbed(value, noise);

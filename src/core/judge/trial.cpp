@@ -220,6 +220,9 @@ void Trial::add_result(int result, const numeric::Sums& sums) {
     // Cutting terms off does make errors lean, but only one way, and only as far as the lanes show.
     weaker.gain = lean_beyond(sums.gain, suspect.last_lane.gain);
     weaker.offset = lean_beyond(sums.offset, suspect.last_lane.offset);
+  } else if (criteria_.model.kind == OpKind::kResample && suspect.verdict.gate == "bias") {
+    // Every plane is weighted by the same few rounded weights, which need not add up to one.
+    weaker.gain = weaker.offset = 0;
   } else {
     // The others scatter errors more widely but do not make them lean, so bias keeps its old scale.
     weaker.gain = suspect.standard.gain;

@@ -103,7 +103,7 @@ std::span<const Entry> entries() {
       {"sum mean", {.second_opinion = "numpy"}},
       {"prod cumprod", {.terms = kNone, .second_opinion = "numpy"}},
       {"cumsum", {.counts = true, .second_opinion = "numpy"}},
-      {"histc", {.counts = true, .keeps_whole = true}},
+      {"histc", {.counts = true, .keeps_whole = true, .reference = "histc"}},
       {"count_nonzero isin _unique _unique2 unique_dim unique_consecutive nonzero_static eye trace "
        "diag_embed col2im unfold_backward",
        {.keeps_whole = true}},
@@ -161,6 +161,8 @@ std::span<const Entry> entries() {
        {.kind = kResample, .terms = kLongestAxis, .coordinates = 1, .second_opinion = "none"}},
       {"grid_sampler_2d_backward grid_sampler_3d_backward",
        {.kind = kResample, .terms = kLongestAxis, .coordinates = 2, .second_opinion = "none"}},
+      {"fractional_max_pool2d fractional_max_pool3d",
+       {.kind = kResample, .terms = kLongestAxis, .coordinates = 3, .second_opinion = "none"}},
       {"upsample_nearest1d upsample_nearest2d upsample_nearest3d",
        {.kind = kMove, .keeps_whole = true, .second_opinion = "none"}},
       {"torchvision.nms torchvision.roi_pool torchvision._roi_pool_backward", {}},
