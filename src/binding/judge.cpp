@@ -102,6 +102,7 @@ void bind_lanes(nb::module_& module) {
            [](const Lane& lane, int dtype, std::uint64_t draw) {
              return lane.shared_rounding(static_cast<DType>(dtype), draw);
            })
+      .def("on_mean", [](const Lane& lane, int dtype) { return lane.on_mean(static_cast<DType>(dtype)); })
       .def("on_scalar", &Lane::on_scalar)
       .def("accumulator", &Lane::accumulator)
       .def("widen_spread", [](const Lane& lane, nb::handle value, nb::handle exact, nb::handle spread,

@@ -58,6 +58,7 @@ CORNERS = {
         [torch.tensor([[1, INF, 2], [1, 5, 3]]), torch.tensor([1, 2, -INF])],
         None,
     ),
+    "a norm of two elements": (normalised, [noise(32768, 2) * 5, torch.ones(2)], None),
     "a floored mean": (mean_of_bytes, [torch.tensor([-4, -5], dtype=torch.int8)], None),
     "statistics of nothing": (lambda x: (F.group_norm(x, 2), x.sum()), [torch.empty(2, 0, 3)], None),
     "a long running product": (lambda x: x.cumprod(0), [1 + noise(2**17) / 1000], "cumprod"),

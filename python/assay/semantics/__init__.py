@@ -6,12 +6,12 @@ from typing import Any
 from assay.ir.gap import CannotJudge, Reason
 from assay.ir.op import Op, Role
 from assay.ir.tensors import poison
-from assay.semantics import attention, draws, library, products, rankings, recurrent
+from assay.semantics import attention, draws, library, norms, products, rankings, recurrent, steps
 from assay.semantics.context import Context, Reference
 
 REFERENCES: dict[str, Reference] = {
     name: reference
-    for module in (attention, draws, library, products, rankings, recurrent)
+    for module in (attention, draws, library, norms, products, rankings, recurrent, steps)
     for name, reference in module.REFERENCES.items()
 }
 

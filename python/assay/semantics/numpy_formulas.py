@@ -22,8 +22,7 @@ def _reduction(reduce: Callable[..., Any]) -> Callable[..., Any]:
 
 def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Any:
     if rounding_mode == "trunc":
-        # Of floats, only the op's own reference knows how the quotient is rounded first.
-        return None if np.result_type(a, b).kind == "f" else (a - np.fmod(a, b)) // b
+        return np.trunc(a / b) if np.result_type(a, b).kind == "f" else (a - np.fmod(a, b)) // b
     return a // b if rounding_mode else a / b
 
 

@@ -58,7 +58,10 @@ def _ranked(
 
 def _delivered(named: Named, context: Context, results: Ranking) -> Any:
     outs = [named[name] for name in context.node.op.outs]
-    return tuple(out.resize_(result.shape).copy_(result) for out, result in zip(outs, results, strict=False)) or results
+    return (
+        tuple(out.resize_(result.shape).copy_(result) for out, result in zip(outs, results, strict=False))
+        or results
+    )
 
 
 def _sort(named: Named, context: Context) -> Any:

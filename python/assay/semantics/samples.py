@@ -121,10 +121,10 @@ def _batchable(op: Op, named: Named) -> list[str]:
 
 def enlarged(op: Op, named: Named, drawn: torch.Tensor, enough: int) -> Named:
     """The same call for a batch of such results."""
-    named = named | {name: named[name].new_empty(0) for name in op.outs}
+    shape = [math.ceil(enough / drawn.numel()), *drawn.shape]
+    named = named | {name: named[name].new_empty(0 if "num_samples" in named else shape) for name in op.outs}
     if "num_samples" in named:
         return named | _over_few_categories(named, enough)
-    shape = [math.ceil(enough / drawn.numel()), *drawn.shape]
     if "size" in named:
         return named | {"size": shape}
     return named | {

@@ -200,6 +200,13 @@ double Lane::shared_rounding(DType dtype, std::uint64_t draw) const {
   return noise ? kSharedPart * (perturbed(1, *noise) - 1) : 0;
 }
 
+double Lane::on_mean(DType dtype) const {
+  if (arithmetic == Arithmetic::kFloat32) return 0;
+  const bool is_stored = arithmetic == Arithmetic::kStorageIntermediates && is_narrow(dtype);
+  return amplitude *
+         (is_stored ? std::ldexp(1, -numeric::format_of(dtype).precision) : kArgumentUnits * unit_of(dtype));
+}
+
 double Lane::on_scalar(const Site& site, double value, std::uint64_t draw) const {
   // Only elementwise ops take a scalar as an operand. Elsewhere it is a setting, such as a scale factor,
   // or a loss's threshold, which only a kernel that computes in its storage dtype rounds.

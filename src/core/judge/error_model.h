@@ -71,6 +71,8 @@ struct Lane {
   // The part of that rounding, relative to each magnitude, that all elements share. Values on one grid plus
   // one bias round the same way, which shifts their mean however many there are.
   double shared_rounding(numeric::DType dtype, std::uint64_t draw) const;
+  // The error, relative to its size, of the mean that a normalisation of this dtype subtracts.
+  double on_mean(numeric::DType dtype) const;
   double on_scalar(const Site& site, double value, std::uint64_t draw) const;
   // For a sum of fp8 products. `is_fast` is the call's use_fast_accum.
   std::optional<Accumulator> accumulator(std::int64_t terms, bool is_fast) const;

@@ -68,7 +68,7 @@ std::span<const Entry> entries() {
        "arange hardtanh hardtanh_backward threshold threshold_backward leaky_relu leaky_relu_backward floor "
        "ceil trunc frac copysign native_dropout_backward",
        {.kind = kRounded, .keeps_whole = true}},
-      {"round", {.kind = kRounded, .keeps_whole = true, .reference = "round", .second_opinion = "none"}},
+      {"round", {.kind = kRounded, .keeps_whole = true, .reference = "round"}},
       {"prims.iota", {.kind = kRounded, .keeps_whole = true, .reference = "iota"}},
       {"full_like new_full ones_like new_ones",
        {.kind = kRounded, .keeps_whole = true, .reads_only_shape = true}},
@@ -125,10 +125,12 @@ std::span<const Entry> entries() {
       {"_fused_adam _fused_adamw _fused_adagrad _fused_sgd", {.reference = "fused_optimizer"}},
 
       // Normalisations.
-      {"native_layer_norm layer_norm native_group_norm group_norm instance_norm batch_norm "
-       "_native_batch_norm_legit _native_batch_norm_legit_functional _native_batch_norm_legit_no_training "
-       "_batch_norm_impl_index _batch_norm_no_update _batch_norm_with_update "
-       "_batch_norm_with_update_functional batch_norm_elemt batch_norm_stats batch_norm_update_stats "
+      {"native_layer_norm native_group_norm _native_batch_norm_legit _native_batch_norm_legit_functional "
+       "_batch_norm_with_update _batch_norm_with_update_functional",
+       {.normalises = true, .loses_infinities = true, .reference = "norm"}},
+      {"layer_norm group_norm instance_norm batch_norm _native_batch_norm_legit_no_training "
+       "_batch_norm_impl_index _batch_norm_no_update batch_norm_elemt batch_norm_stats "
+       "batch_norm_update_stats "
        "batch_norm_gather_stats batch_norm_gather_stats_with_counts",
        {.normalises = true, .loses_infinities = true}},
       {"_weight_norm _weight_norm_interface linalg_vector_norm linalg_matrix_norm linalg_norm frobenius_norm "

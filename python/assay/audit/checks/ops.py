@@ -19,7 +19,7 @@ from assay.audit.checks.launches import judge_launch, record_launch
 from assay.audit.checks.references import ReferencedCalls
 from assay.audit.claim import Batch, Claim
 from assay.audit.judge import Assessment
-from assay.audit.lanes.runner import is_whole
+from assay.audit.lanes.runner import EXACT, is_whole
 from assay.audit.lanes.tracking import Executor, Tracking
 from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle
@@ -157,18 +157,9 @@ class OpsCheck(Executor):
         if not has_opinion:
             blame_eager(oracle, self._record, doubt, assessment, place, backward)
             return
-        if not op.row.second_opinion and any(x.cpu().isnan().any() for x in doubt.evaluation.inputs):
-            return  # a comparison with NaN goes either way in a decomposition
-        # If the op's own fp64 kernel disagrees with it too, the ordinary check will say so.
-        ordinary = replace(doubt, second_opinion=False).judge(self._oracle).verdict
-        if (
-            ordinary
-            and ordinary.outcome is Outcome.SOUND
-            and assessment.pair
-            and not assessment.pair.misfit()
-        ):
-            self._oracle.distrusted.add((op, False))
-            blame_eager(self._oracle, self._record, doubt, assessment, place, backward)
+        if _is_wrong_in_float64_too(oracle, doubt, assessment):
+            oracle.distrusted.add((op, False))
+            blame_eager(oracle, self._record, doubt, assessment, place, backward)
 
     def _probe_weights(
         self, call: EagerCall, args: Args, kwargs: Kwargs, claim: Claim, place: Place, backward: bool
@@ -207,6 +198,22 @@ def _arguments_of(claim: Claim) -> tuple[Args, Kwargs]:
     node, inputs = claim.evaluation.fragment.nodes[0], dict(enumerate(claim.evaluation.inputs))
     args, kwargs = substitute((node.args, node.kwargs), partial(pick, inputs))
     return args, kwargs
+
+
+def _is_wrong_in_float64_too(oracle: Oracle, doubt: Claim, assessment: Assessment) -> bool:
+    """Of a call that has failed its second opinion. If it is not, the ordinary check will say what it is."""
+    op, pair = doubt.evaluation.fragment.nodes[0].op, assessment.pair
+    if not pair or pair.misfit():
+        return False
+    if not op.row.second_opinion and any(x.cpu().isnan().any() for x in doubt.evaluation.inputs):
+        return False  # a comparison with NaN goes either way in a decomposition
+    ordinary = replace(doubt, second_opinion=False)
+    verdict = ordinary.judge(oracle).verdict
+    if not verdict or verdict.outcome is not Outcome.SOUND:
+        return False
+    (own,) = ordinary.in_lane(oracle, EXACT, [doubt.blamed])
+    references = replace(pair, observed=own, dtypes=None)
+    return references.screen(oracle, doubt.criteria(oracle)).outcome is Outcome.WRONG
 
 
 def _in_float32(leaf: Any) -> Any:
