@@ -101,6 +101,10 @@ void bind_gate(nb::module_& module) {
       .def_ro("limit", &Gate::limit)
       .def("trips", &Gate::trips);
   module.def("choose_gate", &repro::choose_gate);
+  module.attr("TALLY_DRAWS") = repro::kTallyDraws;
+  module.def("tally_calls", &repro::tally_calls);
+  module.def("tally_gate", [] { return repro::kTallyGate; });
+  module.def("tally_rounding", &repro::tally_rounding);
 }
 
 }  // namespace

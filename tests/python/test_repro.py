@@ -79,6 +79,7 @@ draft.mkdir()
 lines = ["y0 = torch.ones(1)"]
 listing = {"statements": lines, "program": lines, "step": [], "device": "cpu", "calls_model": False}
 fields = {"listing": listing, "result": 0, "dtype": "torch.float32", "gate": None, "calls": 1, "builder": {}}
+fields["test"] = ""
 fields |= dict.fromkeys(["inputs", "set_up", "compile_arguments", "preloads"], [])
 (draft / "draft.json").write_text(json.dumps(fields))
 (draft / "inputs.safetensors").touch()
@@ -108,7 +109,7 @@ def test_an_eager_fault_is_one_small_op_and_passes_once_fixed(assay, tmp_path):
     run = ["model.py", "-d", "cpu", "--dtype", "bfloat16", "--channels-last", "--checks", "ops"]
     assay("run", *run, "--preload", preload, "--out", "run", code=1)
 
-    made = assay("repro", "run", only_cause(assay, "run"), "--out", "out")
+    made = assay("repro", "run", "--out", "out")
 
     text = (tmp_path / "out" / "repro.py").read_text()
     assert f"Preloading {preload}" in made.stdout
@@ -204,6 +205,12 @@ def test_refuses_a_crash_an_unknown_cause_and_somebody_elses_script(assay, prete
     assert "would be overwritten" in assay.refuses("repro", "run", pretended_run("timm:fail"), "--out", ".")
 
 
+def test_asks_which_of_several_causes(assay, fake_python):
+    assay("run", "timm:fail", "timm:raise", "-d", "cpu", "--python", fake_python, "--out", "run", code=1)
+    line = assay.refuses("repro", "run")
+    assert all(cause["id"] in line for cause in assay.report("run")["causes"])
+
+
 def test_executes_nothing_inside_the_run_folder(assay, pretended_run, tmp_path):
     (tmp_path / "sent").mkdir()
     (tmp_path / "sent" / "preload.py").write_text("")
@@ -293,3 +300,26 @@ def test_a_custom_op_or_a_wrong_gradient_formula_is_one_op(assay, tmp_path, faul
     assay("run", "model.py", "--mode", "training", "--checks", "ops", "--out", "run", env=env, code=1)
     said = assay("repro", "run", only_cause(assay, "run"), "--out", "out", env=env).stdout
     assert f".{op}." in (tmp_path / "out" / "repro.py").read_text(), said
+
+
+REFUSING_BACKEND = """
+import torch
+
+@torch._dynamo.register_backend
+def picky(graph, inputs):
+    if {faulty} and any(node.target is torch.tanh for node in graph.graph.nodes):
+        raise KeyError(f"no tanh among {{len(graph.graph.nodes)}} nodes")
+    return graph
+"""
+
+
+def test_an_error_of_the_compiler_is_cut_down_to_its_op(assay, tmp_path):
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "backend.py").write_text(REFUSING_BACKEND.format(faulty=True))
+    run = ["model.py", "-d", "cpu", "--preload", "backend.py", "--backend", "picky", "--checks", "program"]
+    assert "assay repro run" in assay("run", *run, "--out", "run", code=1).stdout
+
+    made = assay("repro", "run", "--out", "out").stdout
+
+    assert "BackendCompilerFailed" in made and "(1 op on float32[1, 1, 1, 1])" in made
+    assert "torch.tanh(x0)" in (tmp_path / "out" / "repro.py").read_text()

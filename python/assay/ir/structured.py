@@ -1,5 +1,7 @@
 """Sparse and nested tensors: a fixed structure around one strided tensor of values."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -25,27 +27,41 @@ def values_of(tensor: Tensor) -> Tensor:
 
 def with_values(like: Tensor, values: Tensor) -> Tensor:
     """The same structure around other values, on their device."""
-    if not is_structured(like):
-        return values
+    return constructor_of(like, values)() if is_structured(like) else values
+
+
+def constructor_of(like: Tensor, values: Tensor) -> partial[Tensor]:
+    """A call on plain tensors that makes it."""
     if like.is_nested:
         layout = (
             like._nested_tensor_size(),
             like._nested_tensor_strides(),
             like._nested_tensor_storage_offsets(),
         )
-        return torch._nested_view_from_buffer(values, *layout)
+        return partial(torch._nested_view_from_buffer, values, *layout)
     if like.is_sparse:
         indices = like._indices().to(values.device)
-        return torch.sparse_coo_tensor(
-            indices, values, like.shape, is_coalesced=like.is_coalesced(), check_invariants=False
+        return partial(
+            torch.sparse_coo_tensor,
+            indices,
+            values,
+            like.shape,
+            is_coalesced=like.is_coalesced(),
+            check_invariants=False,
         )
     if like.layout in _ROWS_FIRST:
         starts, indices = like.crow_indices(), like.col_indices()
     else:
         starts, indices = like.ccol_indices(), like.row_indices()
     starts, indices = starts.to(values.device), indices.to(values.device)
-    return torch.sparse_compressed_tensor(
-        starts, indices, values, like.shape, layout=like.layout, check_invariants=False
+    return partial(
+        torch.sparse_compressed_tensor,
+        starts,
+        indices,
+        values,
+        like.shape,
+        layout=like.layout,
+        check_invariants=False,
     )
 
 

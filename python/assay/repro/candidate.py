@@ -7,7 +7,10 @@ from typing import Any
 import torch
 
 from assay import _native
+from assay._native import Outcome, Scope
+from assay.audit.claim import Claim
 from assay.audit.judge import Pair
+from assay.audit.oracle import Oracle
 from assay.ir.dtypes import is_inexact
 from assay.ir.tensors import lend
 from assay.repro.listing import listing_of
@@ -30,6 +33,7 @@ class Candidate:
         self.compile_arguments = compile_arguments  # none for a fault of eager
         self.listing = listing_of(program, differentiates=differentiates, compiled=compiled)
         self.code = self.listing.functions()
+        self.code["data"] = program.symptom.tensors if program.symptom else {}
 
     def instance(self, seed: int = 0) -> Instance:
         if self.program.build_model:
@@ -57,9 +61,33 @@ class Failure:
     expected: torch.Tensor
     rounding: torch.Tensor
     gate: _native.Gate | None = None  # None when the shape or dtype is what is wrong
+    test: str = ""  # what that result stands for, if it is not the program's own
     calls: int = 1
     set_up: list[str] = field(default_factory=list)  # lines without which the fault may not show
     hotspot: _native.Hotspot = field(default_factory=lambda: _native.Hotspot([], []))
+
+    @classmethod
+    def crash(cls, candidate: Candidate) -> "Failure":
+        """Its script tests no result."""
+        return cls(candidate, 0, torch.float64, torch.empty(0), torch.empty(0))
+
+    @classmethod
+    def screened(cls, oracle: Oracle, candidate: Candidate, result: int, pair: Pair) -> "Failure | None":
+        verdict = pair.screen(oracle)
+        return cls.of(candidate, result, pair, verdict) if verdict.outcome is Outcome.WRONG else None
+
+    @classmethod
+    def of_claim(cls, oracle: Oracle, candidate: Candidate, claim: Claim, first: int = 0) -> "Failure | None":
+        """The claim is on the candidate's results from `first` on."""
+        # The weaker arithmetics that a library op has failed may leave an envelope too wide for a script.
+        for scope in (claim.scope, *[Scope.GENERATED_KERNEL] * (claim.scope is Scope.LIBRARY_OP)):
+            claim.scope = scope
+            found = claim.judge(oracle)
+            if not (found.is_wrong and found.pair and found.verdict):
+                break
+            if failure := cls.of(candidate, first + claim.blamed, found.pair, found.verdict):
+                return failure
+        return None
 
     @classmethod
     def of(cls, candidate: Candidate, result: int, pair: Pair, verdict: _native.Verdict) -> "Failure | None":
@@ -69,7 +97,7 @@ class Failure:
         dtype, exact = pair.dtypes[1] if pair.dtypes else pair.observed.dtype, _plain(pair.exact)
         if pair.misfit():
             dtype = dtype if is_inexact(dtype) and is_inexact(exact.dtype) else pair.exact.dtype
-            return cls(candidate, result, dtype, exact.double(), exact.double().abs())
+            return cls(candidate, result, dtype, exact.double(), exact.double().abs(), test=pair.identity)
         spread = torch.zeros(exact.shape, dtype=torch.float64) if pair.spread is None else _plain(pair.spread)
         if is_inexact(dtype):
             # An element's standard deviation is a known error over the score that this error gets.
@@ -79,7 +107,8 @@ class Failure:
             exact = torch.where(exact.to(dtype.to_real()).double().isinf(), exact * torch.inf, exact)
         else:
             rounding = spread.masked_fill(spread != 0, torch.inf)
-        failure = cls(candidate, result, dtype, exact.double(), rounding)
+        expected = exact if dtype is torch.int64 else exact.double()  # which would lose its last bits
+        failure = cls(candidate, result, dtype, expected, rounding, test=pair.identity)
         errors = failure._errors(pair.observed)
         failure.gate = _native.choose_gate(verdict, errors) if errors else None
         return failure if failure.gate and not failure.shows_in(pair.exact.to(dtype)) else None
@@ -87,9 +116,10 @@ class Failure:
     def _errors(self, got: torch.Tensor) -> _native.Errors | None:
         if (got.dtype, _plain(got).shape) != (self.dtype, self.expected.shape):
             return None
-        return _native.Errors(
-            *(lend(t.flatten()) for t in (_plain(got).double(), self.expected, self.rounding))
-        )
+        got, expected = _plain(got), self.expected
+        if expected.dtype is torch.int64:
+            got, expected = got != expected, torch.zeros_like(expected)
+        return _native.Errors(*(lend(t.double().flatten()) for t in (got, expected, self.rounding)))
 
     def shows_in(self, got: torch.Tensor) -> bool:
         errors = self._errors(got)

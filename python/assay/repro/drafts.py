@@ -32,7 +32,7 @@ class Drafts:
     def __init__(self, request: Request, describe_builder: Callable[[], dict[str, Any]]) -> None:
         self._work = request.folder
         self._unfinished = self._work / "unfinished"  # a draft gets and loses its name in one step
-        self._preloads = request.case.settings.preloads
+        self._preloads = list(map(_describe_preload, request.case.settings.preloads))
         self._describe_builder = describe_builder
         self._numbers = itertools.count(1)
         self._folders: dict[Failure, Path] = {}
@@ -56,16 +56,18 @@ class Drafts:
         candidate, gate = failure.candidate, failure.gate
         tensors, inputs = stored_inputs(candidate.program)
         tensors |= {"expected": failure.expected, "rounding": failure.rounding}
+        tensors |= candidate.code["data"]
         draft = {
             "listing": asdict(candidate.listing),
             "inputs": inputs,
             "result": failure.result,
+            "test": failure.test,
             "dtype": str(failure.dtype),
             "gate": {"statistic": gate.statistic, "limit": gate.limit} if gate else None,
             "calls": failure.calls,
             "set_up": failure.set_up,
             "compile_arguments": [f"{key}={value!r}" for key, value in candidate.compile_arguments.items()],
-            "preloads": list(map(_describe_preload, self._preloads)),
+            "preloads": self._preloads,
             "builder": self._describe_builder(),
         }
         folder.mkdir()

@@ -1,12 +1,13 @@
 """Runs a candidate as its script would, and asks the audit whether a result is wrong."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 
 from assay import _native
-from assay._native import Grade, Outcome, Scope, Side
+from assay._native import Grade, Scope, Side
 from assay.adapter.ops import composite_kernel
 from assay.adapter.standalone import (
     BufferPoison,
@@ -26,7 +27,7 @@ from assay.audit.whole_results import WholeResults, as_values, worst_of, wrong_a
 from assay.ir.fragment import Fragment, Ref
 from assay.ir.tensors import same_bits
 from assay.repro.candidate import Candidate, Failure, Results
-from assay.repro.gradients import gradient_pairs
+from assay.repro.crashes import is_same_error
 from assay.repro.program import Program
 from assay.repro.request import Request
 from assay.subject import Subject
@@ -35,11 +36,11 @@ from assay.subject import Subject
 class Judge:
     def __init__(self, request: Request) -> None:
         self._key, self._settings, self._finding = request.case.key, request.case.settings, request.finding
-        self._trusts_eager = request.trusts_eager
+        self._trusts_eager, self._error = request.trusts_eager, request.error
         self._is_intermittent = self._finding.bad_runs < self._finding.runs
         device = torch.device(self._key.device)
         self._calls = _native.calls_to_clear(self._finding, device.type == "cpu")
-        self._oracle = Oracle(
+        self.oracle = Oracle(
             device, on_cpu=self._settings.oracle == "cpu", tf32=self._settings.tf32, in_slabs=False
         )
         self._poison = BufferPoison(device.type)
@@ -47,22 +48,30 @@ class Judge:
         self.ships = self.compiles and self._key.mode != "training" and builds_weights_in(self._settings)
         self.last_error = ""
 
-    def __call__(self, program: Program, *, interpreted: bool) -> Failure | None:
+    def candidate(self, program: Program) -> Candidate:
         learns = bool(program.build_model) or any(x.requires_grad for x in program.inputs)
-        arguments = compile_arguments(self._settings, program.draws) if self.compiles else {}
+        differentiates = learns and (self._key.mode == "training" or program.symptom is not None)
+        if not (self.compiles and program.can_be_reduced):
+            return Candidate(program, differentiates, {})
+        arguments = compile_arguments(self._settings, program.draws)
         compiled = shipping_text(self._settings, arguments) if self.ships else ""
-        candidate = Candidate(
-            program, learns and (self._key.mode == "training" or program.is_aten), arguments, compiled
-        )
-        function = candidate.code["program"]
-        eager = candidate.execute() if self.compiles else None  # raises if it is not a legal program
-        if self.compiles:
+        return Candidate(program, differentiates, arguments, compiled)
+
+    def __call__(self, program: Program, *, interpreted: bool) -> Failure | None:
+        candidate = self.candidate(program)
+        function, arguments = candidate.code["program"], candidate.compile_arguments
+        eager = candidate.execute() if arguments else None  # raises if it is not a legal program
+        if arguments:
             torch.compiler.reset()
             arguments = without_kernels(arguments) if interpreted else arguments
             function = candidate.code["shipped"] if self.ships else torch.compile(function, **arguments)
+        if self._error:
+            return self._raising(candidate, function)
         find_failure = self._judge_ops if program.is_aten else self._judge_program
-        if program.is_aten and learns:
-            find_failure = self._judge_gradients
+        if program.symptom:
+            find_failure = partial(program.symptom.failure, self.oracle)
+            if program.symptom.is_seeded:
+                return find_failure(candidate, candidate.execute())
         sound: Results | None = None
         for _ in range(self._calls):
             with self._poison.applied():
@@ -74,6 +83,15 @@ class Judge:
                     return None  # then the test would outlast the fault
                 return self._repeated(failure, results[failure.result], function, varies=bool(sound))
             sound = results
+        return None
+
+    def _raising(self, candidate: Candidate, function: Callable[..., Any]) -> Failure | None:
+        try:
+            candidate.execute(function)
+        except Exception as error:
+            if is_same_error(error, self._error):
+                return Failure.crash(candidate)
+            raise
         return None
 
     def _repeated(
@@ -106,35 +124,17 @@ class Judge:
             scope = Scope.COMPOSITE
         judged = Fragment(fragment.inputs, fragment.nodes, [*fragment.outputs, *map(Ref, fragment.inputs)])
         claim = Claim(Evaluation(judged, program.inputs), list(results), scope, program.second_opinion)
-        assessment = claim.judge(self._oracle)
-        if not (assessment.is_wrong and assessment.verdict and assessment.pair):
-            return None
-        failure = Failure.of(candidate, claim.blamed, assessment.pair, assessment.verdict)
-        if failure or scope is not Scope.LIBRARY_OP:
-            return failure
-        # The weaker arithmetics that it failed have left an envelope too wide for a script's test.
-        claim.scope = Scope.GENERATED_KERNEL
-        strict = claim.judge(self._oracle)
-        if not (strict.pair and strict.verdict):
-            return None
-        return Failure.of(candidate, claim.blamed, strict.pair, strict.verdict)
-
-    def _judge_gradients(self, candidate: Candidate, results: Results) -> Failure | None:
-        criteria = self._oracle.criteria(Scope.LIBRARY_OP, _native.OpModel(), narrow=False)
-        for position, pair in gradient_pairs(self._oracle, candidate.program, results):
-            if (verdict := pair.screen(self._oracle, criteria)).outcome is Outcome.WRONG:
-                return Failure.of(candidate, position, pair, verdict)
-        return None
+        return Failure.of_claim(self.oracle, candidate, claim)
 
     def _judge_program(self, candidate: Candidate, results: Results) -> Failure | None:
         # A candidate has its own backward and autocast.
-        step = Step(Subject(candidate.instance, torch.mean), self._oracle.device)
+        step = Step(Subject(candidate.instance, torch.mean), self.oracle.device)
         observed = {Key(Part.OUTPUT, f"output {i}"): result for i, result in enumerate(results)}
-        exact = run_lane(self._oracle, step)
+        exact = run_lane(self.oracle, step)
         exact.values = {key: exact.values[key] for key in observed if key in exact.values}
         work = WholeResults(step, exact, as_values(observed), Scope.PROGRAM)
         work.is_narrow |= bool(candidate.program.autocast)
-        if not (wrong := wrong_among(judge(self._oracle, work))):
+        if not (wrong := wrong_among(judge(self.oracle, work))):
             return None
         key = worst_of(wrong)
         pair, verdict = wrong[key].pair, wrong[key].verdict

@@ -1,22 +1,25 @@
 """The Python of a reproducer. The search runs these same lines, so it judges what gets written."""
 
+import linecache
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from assay.repro.program import Program
-from assay.repro.source import statements_of
+from assay.repro.source import definitions_of, statements_of
 
+SEED = "(torch.arange(y.numel()) % 13 - 3).view(y.shape).to(y) / 64"
 _DIFFERENTIATING = [
     "roots, leaves = ([t for t in group if t.requires_grad] for group in (results, inputs))",
-    "seeds = [(torch.arange(y.numel()) % 13 - 3).view(y.shape).to(y) / 64 for y in roots]",
+    f"seeds = [{SEED} for y in roots]",
     "results += [*inputs, *torch.autograd.grad(roots, leaves, seeds, materialize_grads=True)]",
 ]
 
 
 def seed_for(y: torch.Tensor) -> torch.Tensor:
-    """As those lines make it."""
+    """As `SEED` makes it."""
     return (torch.arange(y.numel()) % 13 - 3).view(y.shape).to(y) / 64
 
 
@@ -35,8 +38,10 @@ class Listing:
         """A namespace with `program`, `step(function, inputs)` and perhaps `shipped`."""
         step = ["def step(function, inputs):", *(f"    {line}" for line in (*self.step, "return results"))]
         namespace: dict[str, Any] = {"__name__": "__main__"}
-        lines = ["import math, operator, torch", *self.program, *self.shipping, *step]
-        exec(compile("\n".join(lines), "repro.py", "exec"), namespace)
+        text = "\n".join(["import math, operator, torch", *self.program, *self.shipping, *step])
+        file = f"repro_{zlib.crc32(text.encode()):x}.py"
+        linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file  # Triton reads source
+        exec(compile(text, file, "exec"), namespace)
         return namespace
 
 
@@ -67,7 +72,7 @@ def listing_of(program: Program, *, differentiates: bool, compiled: str = "") ->
     """`compiled` is from `shipping_text`, for a form that builds the weights in."""
     parameters, statements, returned = statements_of(program)
     calls_model = bool(program.build_model)
-    if calls_model:
+    if program.returns_tree:
         returned = f"[y for y in torch.utils._pytree.tree_leaves({returned}) if torch.is_tensor(y)]"
     body = [f"    {line}" for line in (*statements, f"return {returned}")]
     step, contexts = ["torch.manual_seed(0)"] * program.draws, []
@@ -80,6 +85,7 @@ def listing_of(program: Program, *, differentiates: bool, compiled: str = "") ->
     call = f"results = [*function(*{arguments}){'' if differentiates else ', *inputs'}]"
     step += [f"with {', '.join(contexts)}:", f"    {call}"] if contexts else [call]
     step += _DIFFERENTIATING * differentiates
-    definition = [f"def program({', '.join(parameters)}):", *body]
+    step = program.symptom.step(step) if program.symptom else step
+    definition = [*definitions_of(program), f"def program({', '.join(parameters)}):", *body]
     shipping = _shipping(program, parameters, compiled) if compiled else []
     return Listing(statements, definition, step, program.device, calls_model, shipping)

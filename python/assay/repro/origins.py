@@ -1,6 +1,7 @@
 """Where a search starts: the finding's stored ops, the model's captured graphs, or the model as it is."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -13,27 +14,48 @@ from assay._native import Stage
 from assay.adapter.ops import op_of, version_of
 from assay.adapter.standalone import fragment_of
 from assay.audit.evidence import load_ops
+from assay.audit.oracle import Oracle
 from assay.audit.step import Step
 from assay.ir.copying import copies_keeping_aliases, map_tensors
 from assay.ir.fragment import Fragment, Node, Ref
 from assay.ir.tensors import same_bits
 from assay.models import files, recipe
+from assay.models.ops.samples import OpSamples
+from assay.repro.calls import in_two_layouts, programs_of_calls
 from assay.repro.program import Program
 from assay.repro.request import Request
 from assay.repro.rewiring import with_output_strides
+from assay.repro.symptoms.derivatives import differentiated
+from assay.repro.symptoms.identities import if_factorised
+from assay.repro.symptoms.references import MODEL_MODULE
 
 
 class Origins:
-    def __init__(self, request: Request) -> None:
-        self._request = request
+    def __init__(self, request: Request, oracle: Oracle) -> None:
+        self._request, self._oracle = request, oracle
         self._key, self._settings, self._finding = request.case.key, request.case.settings, request.finding
         self._device = torch.device(self._key.device).type
 
     @cached_property
+    def _samples(self) -> OpSamples:
+        print(f"say: Making sample {self._finding.sample} of {self._key.model}", flush=True)
+        return OpSamples(self._key)
+
+    def sample(self, seed: int) -> Step:
+        """Of the ops suite. Making it runs it."""
+        subject = self._samples(seed, self._finding.sample).subject
+        return replace(Step.of(subject, self._request.case), seed=seed, optimizer="", iterations=1)
+
+    @cached_property
     def _step(self) -> Step:
-        case = self._request.case
+        case, seed = self._request.case, self._finding.seed
+        if self._key.suite == "ops":
+            return self.sample(seed)
         print(f"say: Loading the model {case.settings.model_file or case.key.model}", flush=True)
-        step = replace(Step.of(models.load(case), case), seed=self._finding.seed)
+        step = replace(Step.of(models.load(case), case), seed=seed)
+        if self._key.suite == "file":
+            builder = files.builder_of(recipe.Request.of(case))
+            sys.modules[MODEL_MODULE] = sys.modules[builder.__module__]
         try:
             if step.differentiates_inputs:
                 step.run(step.prepare())
@@ -60,10 +82,24 @@ class Origins:
                 second_opinion=stored.second_opinion,
                 weights=frozenset(stored.constants),
             ).tidied(stored.inputs)
-            # Rounding to 16 bits would hide a gradient that is slightly off.
-            yield program.in_float32() if any(x.requires_grad for x in program.inputs) else program
-            if laid_out := with_output_strides(program, stored.output_strides):
+            if any(x.requires_grad for x in program.inputs):
+                yield differentiated(program, self._finding.backward)
+                continue
+            yield (program := if_factorised(program))
+            if not program.symptom and (laid_out := with_output_strides(program, stored.output_strides)):
                 yield laid_out
+
+    def calls_in_two_layouts(self) -> Iterator[Program]:
+        """For an eager op that keeps a plan from an earlier call, and so is right when it is called alone."""
+        finding = self._finding
+        if finding.stage is Stage.OP and finding.sample >= 0 and self._request.stored_ops:
+            yield from in_two_layouts(lambda: self.sample(finding.seed), finding.ops[0], self._device)
+
+    def calls_of_the_op(self) -> Iterator[Program]:
+        """For an eager op or a hand-written kernel, whose call the run did not store, or not whole."""
+        finding = self._finding
+        if finding.ops and (finding.stage is Stage.OP or finding.ops[0] == f"triton.{finding.kernel}"):
+            yield from programs_of_calls(self._oracle, self._step, finding)
 
     def captured_graphs(self) -> list[Program]:
         """Each graph that Dynamo captures in the step, with the inputs of its first call."""
@@ -133,6 +169,7 @@ class Origins:
                     self._device,
                     self._autocast(),
                     build_model=lambda: step.prepare().module,
+                    returns_tree=True,
                 )
             ]
 

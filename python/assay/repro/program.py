@@ -10,12 +10,13 @@ import torch
 
 from assay import _native
 from assay.adapter.ops import has_plain_storage
-from assay.adapter.watcher import Watcher
+from assay.adapter.watcher import Args, Kwargs, Watcher
 from assay.ir.copying import copies_keeping_aliases
 from assay.ir.dtypes import is_narrow
 from assay.ir.fragment import Fragment, Node, Ref, pick, run_node
 from assay.ir.op import Op
-from assay.ir.trees import flatten, substitute
+from assay.ir.trees import dtypes_in, flatten, substitute, tensors_in
+from assay.repro.symptom import Symptom
 
 
 class _Dispatches(Watcher):
@@ -36,7 +37,7 @@ def _edited(node: Node, change: Callable[[Any], Any]) -> Node:
     return replace(node, args=substitute(node.args, change), kwargs=substitute(node.kwargs, change))
 
 
-def _tensors_of(node: Node, result: Any) -> dict[Ref, torch.Tensor]:
+def tensors_of(node: Node, result: Any) -> dict[Ref, torch.Tensor]:
     if torch.is_tensor(result):
         return {Ref(node.id): result}
     return {Ref(node.id, i): item for i, item in enumerate(flatten(result)) if torch.is_tensor(item)}
@@ -58,9 +59,47 @@ class Program:
     second_opinion: bool = False
     build_model: Callable[[], torch.nn.Module] | None = None  # when its one call is the whole model
     weights: frozenset[int] = frozenset()  # the inputs that freezing or export would build into the code
+    symptom: Symptom | None = None  # none if its results are simply compared with their fp64 values
+    returns_tree: bool = False  # its output is somebody's object, whose tensors are the results
     # What `tidied` saw: the ops that each node dispatches, and a meta tensor like each value.
     dispatched: dict[int, list[Op]] = field(default_factory=dict)
     layouts: dict[Ref, torch.Tensor] = field(default_factory=dict)
+
+    @staticmethod
+    def of_calls(
+        op: Op, calls: Sequence[tuple[Args, Kwargs]], device: str, symptom: Symptom | None = None
+    ) -> "Program":
+        """It has no outputs yet. Raises ValueError for a tensor that is not plain."""
+        inputs = {id(x): x for x in tensors_in(calls)}
+        if not all(map(has_plain_storage, inputs.values())):
+            raise ValueError(f"an operand of {op.label} is not strided memory")
+        refs = {key: Ref(i) for i, key in enumerate(inputs)}
+
+        def refer(leaf: Any) -> Any:
+            return None if isinstance(leaf, torch.Generator) else refs.get(id(leaf), leaf)
+
+        nodes = [
+            Node(i, op, args, kwargs, ())
+            for i, (args, kwargs) in enumerate(substitute(calls, refer), len(refs))
+        ]
+        return Program(
+            Fragment(list(range(len(refs))), nodes, []), [*inputs.values()], device, symptom=symptom
+        )
+
+    def arguments(self, inputs: Sequence[torch.Tensor] | None = None) -> tuple[Args, Kwargs]:
+        """Of its only call."""
+        (node,), values = self.fragment.nodes, self._by_id(self.inputs if inputs is None else inputs)
+        args, kwargs = substitute((node.args, node.kwargs), lambda leaf: pick(values, leaf))
+        return args, kwargs
+
+    def returning(self, result: Any) -> "Program":
+        """With the tensors of its last call as outputs, given a result of such a call."""
+        nodes = [replace(node, dtypes=dtypes_in(result)) for node in self.fragment.nodes]
+        return replace(self, fragment=Fragment(self.fragment.inputs, nodes, [*tensors_of(nodes[-1], result)]))
+
+    @property
+    def can_be_reduced(self) -> bool:
+        return self.symptom is None or self.symptom.can_be_reduced
 
     @property
     def draws(self) -> bool:
@@ -129,7 +168,7 @@ class Program:
                 meanings.update({node.id: Ref(node.id)} if torch.is_tensor(result) else {})
                 tidy.fragment.nodes.append(kept)
                 tidy.dispatched[node.id] = dispatches.ops
-                tidy.layouts |= {ref: _likeness(x) for ref, x in _tensors_of(node, result).items()}
+                tidy.layouts |= {ref: _likeness(x) for ref, x in tensors_of(node, result).items()}
                 tidy.is_aten &= not node.draws
             return result
 
@@ -171,7 +210,7 @@ class Program:
                     copy = x.new_empty(0).set_(storages[storage], x.storage_offset(), x.shape, x.stride())
                     inputs[ref] = copy.requires_grad_(x.requires_grad)
             result = run_node(node, values)
-            outputs.extend(ref for ref in _tensors_of(node, result) if ref in wanted or node.id not in used)
+            outputs.extend(ref for ref in tensors_of(node, result) if ref in wanted or node.id not in used)
             return result
 
         self._walk(self._by_id(self.fresh_inputs()), step)

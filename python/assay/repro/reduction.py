@@ -58,6 +58,8 @@ class Reduction:
             self._judge.last_error = f"{type(error).__name__}: {error}".partition("\n")[0]
             traceback.print_exc()
             return False
+        if failure and self._best and (failure.gate is None) != (self._best.gate is None):
+            failure = None  # a wrong value that turns into a wrong shape comes from a call that is not legal
         ops = " ".join(node.op.name for node in program.fragment.nodes[:_OPS_SHOWN])
         shapes = [list(x.shape) for x in program.inputs[:_INPUTS_SHOWN]]
         print("fails:" if failure else "passes:", ops, shapes, flush=True)
@@ -68,6 +70,8 @@ class Reduction:
 
     def reduce(self, program: Program, finding: _native.Finding) -> list[Failure]:
         """The smallest failure after cutting, simplifying and shrinking, if any part of the program fails."""
+        if not program.can_be_reduced:
+            return [self._failure] if self.fails(program) else []
         if not self._search_subsets(program, finding, _native.find_failing):
             return []
         if _native.needs_its_fusion(len(self._program.fragment.nodes), finding):

@@ -16,6 +16,8 @@ class Request:
     folder: Path  # for drafts
     tries: int
     trusts_eager: bool
+    error: str  # for a crash, whose finding tells only its side, sample and seed
+    patience: float  # seconds after which one call has hung
 
     @staticmethod
     def from_json(message: dict[str, Any]) -> "Request":
@@ -27,4 +29,6 @@ class Request:
             Path(message["folder"]),
             message["tries"],
             message["trusts_eager"],
+            message["error"],
+            message["patience"],
         )

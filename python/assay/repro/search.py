@@ -7,6 +7,8 @@ import torch
 
 from assay import _native
 from assay.adapter.numerics import numerics_for
+from assay.repro.candidate import Failure
+from assay.repro.crashes import watch_sample
 from assay.repro.drafts import Drafts
 from assay.repro.judge import Judge
 from assay.repro.origins import Origins
@@ -25,22 +27,37 @@ def _programs_of(origin: Callable[[], Iterable[Program]]) -> Iterator[Program]:
 
 class _Search:
     def __init__(self, request: Request) -> None:
-        self._finding = request.finding
-        self._judge, self._origins = Judge(request), Origins(request)
+        self._request, self._finding = request, request.finding
+        self._judge = Judge(request)
+        self._origins = Origins(request, self._judge.oracle)
         self._drafts = Drafts(request, self._origins.describe_builder)
         self._tries = request.tries
         self._is_rewrite = request.finding.stage in (_native.Stage.AOT, _native.Stage.GRAPH_PASS)
         self._can_interpret = request.case.settings.backend == "inductor" and not self._judge.ships
 
     def run(self) -> None:
-        if any(map(self._reduce, self._starting_points())):
+        if self._request.error and self._finding.sample >= 0 and self._drafts_crash():
             return
-        self._keep_first_failing(_programs_of(self._origins.whole_model))
-        if not self._drafts and self._judge.last_error:
+        origins = self._origins
+        is_found = (
+            any(map(self._reduce, _programs_of(origins.stored_ops)))
+            or self._keep_first_failing(_programs_of(origins.calls_in_two_layouts))
+            or any(map(self._reduce, _programs_of(origins.calls_of_the_op)))
+            or any(map(self._reduce, self._graphs()))
+            or self._keep_first_failing(_programs_of(origins.whole_model))
+        )
+        if not is_found and self._judge.last_error:
             print(f"say: Not every try ran: {self._judge.last_error}")
 
-    def _starting_points(self) -> Iterator[Program]:
-        yield from _programs_of(self._origins.stored_ops)
+    def _drafts_crash(self) -> bool:
+        """False if it is left to the search proper, which can reduce an error that the compiler raises."""
+        watch_sample(self._request, self._origins.sample, self._drafts.keep_only)
+        if self._judge.compiles and not self._drafts and self._request.error.startswith("WorkerDied"):
+            graphs = _programs_of(self._origins.captured_graphs)  # to try one would end the search
+            self._drafts.keep_only([Failure.crash(self._judge.candidate(graph)) for graph in graphs])
+        return bool(self._drafts) or not self._judge.compiles
+
+    def _graphs(self) -> Iterator[Program]:
         captured = list(_programs_of(self._origins.captured_graphs))
         order = _native.likeliest_graphs(
             [one.graph_of(one.fragment.nodes) for one in captured], self._finding
@@ -61,8 +78,8 @@ class _Search:
             Reduction(self._judge, self._tries, self._drafts.keep_only).reduce(program, self._finding)
         return bool(self._drafts)
 
-    def _keep_first_failing(self, programs: Iterable[Program]) -> None:
-        any(map(Reduction(self._judge, 0, self._drafts.keep_only).fails, programs))
+    def _keep_first_failing(self, programs: Iterable[Program]) -> bool:
+        return any(map(Reduction(self._judge, 0, self._drafts.keep_only).fails, programs))
 
 
 def search(request: Request) -> None:

@@ -9,6 +9,8 @@
 #include "app/repro/reproduce.h"
 #include "app/text/arguments.h"
 #include "app/text/quote.h"
+#include "core/explain/explain.h"
+#include "core/user_error.h"
 
 namespace assay::cli {
 namespace {
@@ -21,10 +23,20 @@ struct ReproArguments {
   repro::Options options;
 };
 
+const Cause& only_cause_of(const TriagedRun& run) {
+  constexpr std::size_t kMostListed = 7;
+  if (run.causes.size() == 1) return run.causes.front();
+  if (run.causes.empty()) throw UserError("this run has no causes");
+  std::vector<std::string> ids;
+  for (const Cause& cause : run.causes) ids.push_back(cause.id);
+  throw UserError("name one of this run's causes: " + first_few(ids, kMostListed, "or"));
+}
+
 void execute_repro(ReproArguments arguments) {
   platform::catch_interrupts();
   const TriagedRun run(arguments.run);
-  const Cause& cause = cause_named(run.causes, arguments.cause);
+  const Cause& cause =
+      arguments.cause.empty() ? only_cause_of(run) : cause_named(run.causes, arguments.cause);
   arguments.options.out = arguments.out.empty() ? "repro-" + cause.id : arguments.out;
   arguments.options.variables = text::parse_variables(arguments.variables);
   arguments.options.outlasts_interrupt = true;
@@ -40,7 +52,8 @@ void add_repro(CLI::App& app, int& /*exit_code*/) {
   CLI::App& command =
       *app.add_subcommand("repro", "Reduce a cause to a short script that needs only PyTorch");
   command.add_option("RUN", arguments->run, "A run's folder")->required();
-  command.add_option("CAUSE", arguments->cause, "A cause's id, or the start of one")->required();
+  command.add_option("CAUSE", arguments->cause,
+                     "A cause's id, or the start of one (default: the run's only cause)");
   command.add_option("--out", arguments->out, "Where to write repro.py and its inputs (default repro-CAUSE)")
       ->type_name("DIR");
   command.add_option("--python", arguments->options.python, "The interpreter to use (default: the run's)")

@@ -28,16 +28,10 @@ std::vector<std::filesystem::path> draft_folders(const std::filesystem::path& wo
 Draft read_draft(const std::filesystem::path& folder) {
   const Json json = Json::parse(read_text_file(folder / "draft.json").text);
   const auto gate = json.at("gate").is_null() ? std::nullopt : std::optional(json.at("gate").get<Gate>());
-  return {json.at("listing"),
-          json.at("inputs"),
-          json.at("result"),
-          json.at("dtype"),
-          gate,
-          json.at("calls"),
-          json.at("set_up"),
-          json.at("compile_arguments"),
-          json.at("preloads"),
-          json.at("builder")};
+  return {json.at("listing"),  json.at("inputs"), json.at("result"),
+          json.at("test"),     json.at("dtype"),  gate,
+          json.at("calls"),    json.at("set_up"), json.at("compile_arguments"),
+          json.at("preloads"), json.at("builder")};
 }
 
 }  // namespace assay::repro

@@ -49,6 +49,7 @@ struct Draft {
   Listing listing;
   std::vector<StoredInput> inputs;
   int result = 0;            // which of the results is wrong
+  std::string test;          // what that result stands for, if it is not the program's own
   std::string dtype;         // that it should have
   std::optional<Gate> gate;  // none when the shape or dtype is what is wrong
   int calls = 1;

@@ -49,15 +49,26 @@ std::string summary_of(const Draft& draft) {
          (inputs.empty() ? "" : " on " + in_words(inputs));
 }
 
+ScriptRun showing_of(const platform::Completed& ran) {
+  if (ran.succeeded()) return {Showing::kRight, ""};
+  for (const std::string_view line : split_on(ran.errors, "\n")) {
+    if (line.starts_with(kWrongPrefix)) return {Showing::kWrong, std::string(line)};
+  }
+  return {Showing::kCrashed,
+          ran.exit.signal != 0 ? "it " + describe(ran.exit) : printable_line(last_line(ran.errors))};
+}
+
 class Reproduction {
  public:
   Reproduction(const TriagedRun& run, const Cause& cause, const Options& options, std::ostream& progress)
       : store_(run.store),
         case_(run.cases.at(cause.example)),
-        finding_(*finding_of(case_, cause)),
         settings_(store_.settings(case_.key)),
+        crash_(cause.has_findings() ? std::nullopt : std::optional(crash_of(case_, settings_))),
+        finding_(crash_ ? crash_->place : *finding_of(case_, cause)),
         setting_(setting_of(store_, settings_, options.python, options.variables)),
-        context_{cause.claim, case_.key, settings_, finding_.seed, setting_.variables, setting_.withheld},
+        context_{cause.claim,        case_.key,         settings_, finding_.seed,
+                 setting_.variables, setting_.withheld, crash_},
         options_(options),
         progress_(progress) {}
 
@@ -77,7 +88,8 @@ class Reproduction {
       }
       why = verified.showing == Showing::kRight
                 ? "the fault showed in the search, but not in a script of its own"
-                : "the script did not run to its test: " + verified.line;
+                : (crash_ ? "the script failed in another way: " : "the script did not run to its test: ") +
+                      verified.line;
     }
     if (const auto unset = unset_variables(); !unset.empty()) {
       why += fmt::format("; the run set {}, so try --env {}=VALUE", in_words(unset), unset.front());
@@ -144,6 +156,8 @@ class Reproduction {
             {"settings", settings_},
             {"finding", finding_},
             {"evidence", stored_ops()},
+            {"error", crash_ ? crash_->error : ""},
+            {"patience", crash_ ? crash_->patience_seconds : 0},
             {"trusts_eager", std::ranges::none_of(case_.findings, blames_eager)},
             {"tries", options_.tries},
             {"toolchains", cache_.toolchains().string()},
@@ -178,20 +192,26 @@ class Reproduction {
         command, {.timeout_seconds = options_.timeout_seconds, .input = request().dump(), .on_text = show});
   }
 
+  [[nodiscard]] ScriptRun run_once(const platform::Command& command) const {
+    const platform::Completed ran =
+        platform::run_command(command, {.timeout_seconds = kScriptTimeoutSeconds});
+    const auto symptom = crash_ ? crash_->seen_in(ran) : std::nullopt;
+    return symptom ? ScriptRun{Showing::kWrong, *symptom} : showing_of(ran);
+  }
+
   [[nodiscard]] ScriptRun verify(const Draft& draft, const fs::path& folder) const {
     replace_file(folder / kScriptName, script_text(draft, context_));
     progress_ << "Verifying the script" << std::endl;
     platform::Command command{.arguments = {setting_.python.string(), (folder / kScriptName).string()},
                               .directory = folder,
                               .environment = process_variables({})};
-    ScriptRun ran = run_script(command);
-    for (int i = 1; i < kVerificationAttempts && ran.showing == Showing::kRight; ++i)
-      ran = run_script(command);
+    ScriptRun ran = run_once(command);
+    for (int i = 1; i < kVerificationAttempts && ran.showing == Showing::kRight; ++i) ran = run_once(command);
     if (ran.showing != Showing::kWrong || !draft.listing.calls_model || draft.compile_arguments.empty())
       return ran;
     // A script that builds other weights than the search had would fail for ever.
     command.arguments.emplace_back(kEagerFlag);
-    if (run_script(command).showing == Showing::kRight) return ran;
+    if (run_once(command).showing == Showing::kRight) return ran;
     return {Showing::kCrashed, "it does not build the model that the run had"};
   }
 
@@ -207,8 +227,9 @@ class Reproduction {
 
   const Store& store_;
   const CaseResult& case_;
-  const Finding& finding_;
   Settings settings_;
+  std::optional<Crash> crash_;
+  const Finding& finding_;
   Setting setting_;
   ScriptContext context_;
   const Options& options_;
@@ -221,7 +242,7 @@ class Reproduction {
 
 Reproducer reproduce(const TriagedRun& run, const Cause& cause, const Options& options,
                      std::ostream& progress) {
-  if (!cause.has_findings()) {
+  if (!cause.can_be_reproduced()) {
     throw UserError(fmt::format("{} has no wrong result to reduce: it is {}", cause.id, cause.claim));
   }
   check_out_folder(options.out);
@@ -229,13 +250,7 @@ Reproducer reproduce(const TriagedRun& run, const Cause& cause, const Options& o
 }
 
 ScriptRun run_script(const platform::Command& command) {
-  const platform::Completed ran = platform::run_command(command, {.timeout_seconds = kScriptTimeoutSeconds});
-  if (ran.succeeded()) return {Showing::kRight, ""};
-  for (const std::string_view line : split_on(ran.errors, "\n")) {
-    if (line.starts_with(kWrongPrefix)) return {Showing::kWrong, std::string(line)};
-  }
-  return {Showing::kCrashed,
-          ran.exit.signal != 0 ? "it " + describe(ran.exit) : printable_line(last_line(ran.errors))};
+  return showing_of(platform::run_command(command, {.timeout_seconds = kScriptTimeoutSeconds}));
 }
 
 }  // namespace assay::repro

@@ -27,8 +27,9 @@ mustache::data as_list(const Lines& lines) { return mustache::list(lines.begin()
 
 void append_lines(Lines& lines, const Lines& more) { lines.insert(lines.end(), more.begin(), more.end()); }
 
-std::string imports_for(const Draft& draft, bool loads_files) {
+std::string imports_for(const Draft& draft, bool loads_files, bool crashes) {
   Lines modules;
+  if (crashes) modules.emplace_back("faulthandler");
   for (const std::string module : {"math", "operator"}) {
     const auto uses = [&](const std::string& line) {
       return line.find("= " + module + ".") != std::string::npos;
@@ -124,7 +125,9 @@ Lines input_lines(const std::vector<StoredInput>& inputs, bool one_each) {
 }
 
 std::string title_for(const ScriptContext& context) {
-  std::string title = context.claim + ". Exits with 1 while that is so, and with 0 once it is fixed.";
+  std::string title =
+      fmt::format("{}. {} while that is so, and {}with 0 once it is fixed.", context.claim,
+                  context.crash ? "Fails in the same way" : "Exits with 1", context.crash ? "exits " : "");
   if (!context.withheld.empty()) title += fmt::format(" The run also set {}.", in_words(context.withheld));
   return python_literal(title);
 }
@@ -140,6 +143,13 @@ mustache::object gate_texts(const Gate& gate) {
   }};
   const auto& [name, statistic] = statistics.at(static_cast<std::size_t>(gate.statistic));
   return {{"name", name}, {"statistic", statistic}, {"limit", fmt::format("{}", gate.limit)}};
+}
+
+Lines crash_lines(const Crash& crash) {
+  return {fmt::format("print(\"{}\", flush=True)", kCallingLine),
+          crash.is_hang()
+              ? fmt::format("faulthandler.dump_traceback_later({}, exit=True)", crash.patience_seconds)
+              : "faulthandler.enable()"};
 }
 
 std::string function_text(const Draft& draft) {
@@ -161,14 +171,13 @@ std::string render_script(const Draft& draft, const ScriptContext& context, bool
       std::ranges::any_of(draft.preloads, [](const Preload& one) { return !one.file.empty(); });
   Lines step = draft.listing.calls_model ? model_lines(draft, context) : Lines();
   append_lines(step, input_lines(draft.inputs, input_on_each_line));
+  if (context.crash) append_lines(step, crash_lines(*context.crash));
   append_lines(step, draft.listing.step);
-  step.push_back(fmt::format("got = results[{}].detach().cpu()", draft.result));
-  if (is_complex) step.emplace_back("got = torch.view_as_real(got.resolve_conj())");
   const std::string real_dtype = draft.dtype + (is_complex ? ".to_real()" : "");
 
   mustache::data data;
   data.set("title", title_for(context));
-  data.set("imports", imports_for(draft, loads_files));
+  data.set("imports", imports_for(draft, loads_files, context.crash.has_value()));
   data.set("variables", as_list(variables_for(draft, context.variables)));
   data.set("loads_files", mustache::data(loads_files));
   data.set("set_up", set_up_text(draft, context));
@@ -180,11 +189,15 @@ std::string render_script(const Draft& draft, const ScriptContext& context, bool
   data.set("device", python_literal(draft.listing.device));
   data.set("step", as_list(step));
   data.set("dtype", real_dtype);
-  data.set("wrong", kWrongPrefix);
+  data.set("crashes", mustache::data(context.crash.has_value()));
+  data.set("result", std::to_string(draft.result));
+  data.set("is_complex", mustache::data(is_complex));
+  data.set("wrong",
+           kWrongPrefix + (draft.test.empty() ? "" : fmt::format("in the test that {}, ", draft.test)));
   if (draft.gate) data.set("gate", gate_texts(*draft.gate));
   // A line that only opens or closes a section is no line of the script.
   std::string layout = kTemplate;
-  RE2::GlobalReplace(&layout, R"((?m)^(\{\{[#/]\w+\}\})\n)", R"(\1)");
+  RE2::GlobalReplace(&layout, R"((?m)^(\{\{[#^/]\w+\}\})\n)", R"(\1)");
   mustache::mustache page(layout);
   page.set_custom_escape([](const std::string& python) { return python; });
   return page.render(data);

@@ -1,10 +1,12 @@
 // The text of repro.py.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "app/platform/command.h"
+#include "app/repro/crash.h"
 #include "app/repro/draft.h"
 
 namespace assay::repro {
@@ -23,6 +25,7 @@ struct ScriptContext {
   std::int64_t seed = 0;
   platform::Variables variables;
   std::vector<std::string> withheld;  // variables that the run had, but whose values it did not record
+  std::optional<Crash> crash;         // which the script then only has to bring about
   bool imports_model = false;
 };
 

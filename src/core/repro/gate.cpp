@@ -69,4 +69,17 @@ std::optional<Gate> choose_gate(const judge::Verdict& verdict, const Errors& err
   return best;
 }
 
+std::int64_t tally_calls(std::int64_t events, std::int64_t elements) {
+  constexpr std::int64_t kMostCalls = 1 << 14;
+  constexpr std::int64_t kMostElements = 32 * kTallyDraws;
+  const std::int64_t calls = std::min(kTallyDraws / std::max<std::int64_t>(events, 1),
+                                      kMostElements / std::max<std::int64_t>(elements, 1));
+  return std::clamp<std::int64_t>(calls, 2, kMostCalls);  // a kernel may fail to move its generator on
+}
+
+double tally_rounding(double variance, double doubt) {
+  // A count is 2L/3 + sqrt(2L) deviations out with a chance of 2 exp(-L) at most. Here L is 21.
+  return std::sqrt(variance + doubt) + 2 + doubt / kTallyGate.limit;
+}
+
 }  // namespace assay::repro

@@ -34,4 +34,16 @@ struct Gate {
 // Of the gates that the verdict was reached by, the plainest that these errors trip, if any.
 std::optional<Gate> choose_gate(const judge::Verdict& verdict, const Errors& errors);
 
+// A script tests a random op by counting independent events among its draws. It makes more draws than the
+// audit, since one count says less than all of the audit's.
+inline constexpr std::int64_t kTallyDraws = 1 << 20;
+inline constexpr Gate kTallyGate{Statistic::kWorst, 7};
+
+// Of a call that gives so many events, and reads or writes so many elements.
+std::int64_t tally_calls(std::int64_t events, std::int64_t elements);
+
+// The rounding of such a count, whose mean is known to within `doubt`. By Bernstein's inequality, sound draws
+// trip the gate less than once in 10^8.
+double tally_rounding(double variance, double doubt);
+
 }  // namespace assay::repro

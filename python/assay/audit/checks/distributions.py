@@ -102,10 +102,10 @@ def _verdict_on(op: Op, named: Named, draws: Draws, luck: np.random.Generator, n
     with torch.device("cpu"):
         places = LAWS[op.row.draws].places(Sample(draws.values, draws.dtype, given, luck), *draws.parameters)
         low, high = (end.flatten().contiguous() for end in places)
-        return _native.distribution_verdict(lend(low), lend(high), _likest_lags(low, high), number)
+        return _native.distribution_verdict(lend(low), lend(high), likest_lags(low, high), number)
 
 
-def _likest_lags(low: torch.Tensor, high: torch.Tensor) -> list[int]:
+def likest_lags(low: torch.Tensor, high: torch.Tensor) -> list[int]:
     """The distances at which draws, and their sizes, are most correlated."""
     count = len(low)
     if count < 2:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -45,11 +45,20 @@ class Part(Enum):
 Key = tuple[Region, Part]
 
 
+class Witness(NamedTuple):
+    """The elements of one argument that showed a fault, for a reproducer to read again."""
+
+    argument: str
+    elements: torch.Tensor  # their positions in its storage
+    pair: Pair
+
+
 @dataclass
 class Judgement:
     launch: Launch
     assessment: Assessment
     detail: str = ""  # follows the verdict's reason
+    witness: Witness | None = None
 
 
 class LaunchWork:
@@ -233,11 +242,17 @@ class LaunchWork:
                     launch, Assessment(gap=self._left_out or self._gap("no sampled block writes anything"))
                 )
             return Judgement(launch, assessments[key] if key else Assessment(_native.Verdict()))
-        region, part = key
+        (region, part), pair = key, assessments[key].pair
+        assert pair
+        first = int(region.after.storage_offset()) // pair.tensors[0].itemsize
+        witness = Witness(region.name, torch.from_numpy(self._elements[key]) + first, pair)
         if part is Part.UNTOUCHED:
-            return Judgement(launch, Assessment(_native.stray_write_verdict(region.name)))
+            verdict = _native.stray_write_verdict(region.name)
+            return Judgement(launch, Assessment(verdict), witness=witness)
         sample = f"{len(self._exact.blocks):,} of {math.prod(launch.grid):,} blocks"
-        return Judgement(launch, assessments[key], f", in `{region.name}`, against its source on {sample}")
+        return Judgement(
+            launch, assessments[key], f", in `{region.name}`, against its source on {sample}", witness
+        )
 
 
 def _plain(dtype: torch.dtype) -> torch.dtype:

@@ -1,5 +1,6 @@
 """What an op does to memory beside computing values: what a view addresses, and where a write lands."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,8 +19,8 @@ from assay.ir.tensors import facts_of, view_like, whole_storage
 from assay.ir.trees import tensors_in, with_tensors
 
 VIEW = "the view shares its base's memory, and has the right shape, offset, strides, dtype and sign"
-_VIEW_READ = "the view's elements, when copied to the host, are those that it addresses"
-_ALLOCATION = "the new tensor has the right shape, strides and dtype, and memory for them"
+VIEW_READ = "the view's elements, when copied to the host, are those that it addresses"
+ALLOCATION = "the new tensor has the right shape, strides and dtype, and memory for them"
 GUARD = "the memory around the result keeps its bytes"
 
 
@@ -47,29 +48,25 @@ class _Memory(Watcher):
 
     def _view(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
         """Or an allocation, which is a view of new memory."""
-        twin_args, twin_kwargs = with_tensors((args, kwargs), without_values)
-        if op.is_allocator:
-            twin_kwargs |= {"device": torch.device("meta"), "pin_memory": None}
+        right_geometry = geometry_on_meta(op, args, kwargs)
         result = op.target(*args, **kwargs)
         views = tensors_in(result)
         if not all(map(has_plain_storage, views)):
             return result
         try:
-            right = tensors_in(op.target(*twin_args, **twin_kwargs))
+            exact = right_geometry()
         except NotImplementedError as error:
             self._record.unchecked(Gap(Reason.NO_REFERENCE, op.label, str(error)), "ops")
             return result
         observed = [n for view in views for n in geometry(view, args[0])]
-        exact = [n for view in right for n in geometry(view, twin_args[0])]
-        identity = _ALLOCATION if op.is_allocator else VIEW
+        identity = ALLOCATION if op.is_allocator else VIEW
         self._judge(op, args, identity, torch.tensor([0, *observed]), torch.tensor([0, *exact]))
         # On the host, elements at the right addresses are the right values.
         if observed == exact and op.is_view and views and views[-1].numel() and not views[-1].is_cpu:
             view = views[-1]
             if self._oracle.is_large(whole_storage(view)):
                 return result  # two copies of it may not fit the host
-            addressed = view_like(whole_storage(view).cpu(), view)
-            self._judge(op, args, _VIEW_READ, view.cpu(), self._oracle.widen(addressed))
+            self._judge(op, args, VIEW_READ, view.cpu(), self._oracle.widen(addressed_by(view)))
         return result
 
     def _write(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
@@ -91,7 +88,20 @@ class _Memory(Watcher):
             finding.inputs = [facts_of(tensor) for tensor in tensors_in(args)]
 
 
-def without_values(tensor: torch.Tensor) -> torch.Tensor:
+def geometry_on_meta(op: Op, args: Args, kwargs: Kwargs) -> Callable[[], list[int]]:
+    """Make it before the call, which may change its operand's."""
+    args, kwargs = with_tensors((args, kwargs), _without_values)
+    if op.is_allocator:
+        kwargs |= {"device": torch.device("meta"), "pin_memory": None}
+    return lambda: [n for view in tensors_in(op.target(*args, **kwargs)) for n in geometry(view, args[0])]
+
+
+def addressed_by(view: torch.Tensor) -> torch.Tensor:
+    """Its elements on the host, with no help from the device's own reading of strides."""
+    return view_like(whole_storage(view).cpu(), view)
+
+
+def _without_values(tensor: torch.Tensor) -> torch.Tensor:
     """A twin on the meta device, where no backend's kernel runs."""
     memory = torch.empty(
         tensor.untyped_storage().nbytes() // tensor.itemsize, dtype=tensor.dtype, device="meta"
