@@ -323,3 +323,5 @@ def test_an_error_of_the_compiler_is_cut_down_to_its_op(assay, tmp_path):
 
     assert "BackendCompilerFailed" in made and "(1 op on float32[1, 1, 1, 1])" in made
     assert "torch.tanh(x0)" in (tmp_path / "out" / "repro.py").read_text()
+    (tmp_path / "backend.py").write_text(REFUSING_BACKEND.format(faulty=False))
+    assert script(tmp_path / "out").returncode == 0

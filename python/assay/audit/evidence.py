@@ -3,7 +3,7 @@
 import json
 import operator
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -136,6 +136,11 @@ def shared_spans(tensors: Sequence[torch.Tensor]) -> list[tuple[torch.Tensor, di
     return spans
 
 
+def require_storable(inputs: Iterable[torch.Tensor]) -> None:
+    if sum(span_of(x).nbytes for x in inputs) > _MAX_INPUT_BYTES:
+        raise ValueError(f"its inputs take over {_MAX_INPUT_BYTES >> 20} MiB")
+
+
 def save_claim(claim: Claim, folder: Path) -> None:
     claim = claim.kept_as or claim
     if any(node.op.reference for node in claim.evaluation.fragment.nodes):
@@ -151,8 +156,7 @@ def _save_ops(
     claim: Claim, evaluation: Evaluation, strides: Strides, ops_file: Path, inputs_file: Path
 ) -> None:
     fragment, inputs = _concrete(evaluation)
-    if sum(span_of(x).nbytes for x in inputs) > _MAX_INPUT_BYTES:
-        raise ValueError(f"its inputs take over {_MAX_INPUT_BYTES >> 20} MiB")
+    require_storable(inputs)
     inputs = [
         lay_out(x, list(strides.get(id, x.stride()))) for id, x in zip(fragment.inputs, inputs, strict=True)
     ]

@@ -14,6 +14,7 @@ from assay.adapter.triton_launch import Launch, launch_in
 from assay.adapter.user_calls import UserCall, user_calls_reported
 from assay.adapter.watcher import Args, Kwargs, Watcher, unwatched
 from assay.audit.checks.eager_call import EagerCall
+from assay.audit.evidence import require_storable
 from assay.audit.locator import Locator
 from assay.audit.oracle import Oracle
 from assay.audit.step import Step
@@ -63,6 +64,7 @@ def in_two_layouts(make: Callable[[], Step], label: str, device: str) -> Iterato
 
 def _copies(tree: Any) -> Any:
     """With their strides, their aliases and the memory around them."""
+    require_storable(filter(has_plain_storage, tensors_in(tree)))
     return with_tensors(tree, Mover(always_copy=True))
 
 

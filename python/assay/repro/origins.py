@@ -16,6 +16,7 @@ from assay.adapter.standalone import fragment_of
 from assay.audit.evidence import load_ops
 from assay.audit.oracle import Oracle
 from assay.audit.step import Step
+from assay.errors import BadRequest
 from assay.ir.copying import copies_keeping_aliases, map_tensors
 from assay.ir.fragment import Fragment, Node, Ref
 from assay.ir.tensors import same_bits
@@ -38,6 +39,8 @@ class Origins:
 
     @cached_property
     def _samples(self) -> OpSamples:
+        if self._settings.large:
+            raise BadRequest("the inputs of a large sample are too many bytes to keep beside a script")
         print(f"say: Making sample {self._finding.sample} of {self._key.model}", flush=True)
         return OpSamples(self._key)
 

@@ -53,7 +53,7 @@ def _spelled(function: Any) -> Spelled:
     home, name = (owner or function).__module__, (owner or function).__qualname__ + ".apply" * bool(owner)
     if "<" in name:
         raise ValueError(f"{name} cannot be imported")
-    operator.attrgetter(name)(sys.modules[home])
+    operator.attrgetter(name)(sys.modules[home])  # raises unless the script will find it
     home = MODEL_MODULE if sys.modules[home] is sys.modules.get(MODEL_MODULE) else home
     lines = ["import importlib", f"yours = importlib.import_module({home!r})", ""]
     return Spelled(function, f"yours.{name}", lines)
