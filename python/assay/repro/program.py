@@ -139,7 +139,9 @@ class Program:
                 self._walk(self._by_id(inputs), run_node)
         except Exception:
             return False
-        return True
+        has_outs = any(node.op.outs for node in self.fragment.nodes)  # one of a wrong shape is resized
+        given = zip(inputs, self.inputs, strict=True)
+        return not has_outs or all(x.shape == before.shape or not before.numel() for x, before in given)
 
     def tidied(self, inputs: Sequence[Any]) -> "Program":
         """With these inputs, sizes written in, items of tuples named directly, and only tensor calls."""
