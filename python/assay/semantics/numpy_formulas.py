@@ -87,6 +87,8 @@ FOR_WHOLE_NUMBERS: Formulas = {
     "clamp_max": np.minimum,
     "any": _reduction(np.any),
     "all": _reduction(np.all),
+    "_is_any_true": np.any,
+    "_is_all_true": np.all,
     "bincount": lambda x, weights=None, minlength=0: np.bincount(x, weights, minlength),
     "repeat_interleave": lambda repeats, output_size=None: np.repeat(np.arange(len(repeats)), repeats),
     "tril_indices": _triangle(np.tril_indices),

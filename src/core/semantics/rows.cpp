@@ -49,7 +49,7 @@ std::span<const Entry> entries() {
       {"as_strided_scatter",
        {.kind = kMove, .keeps_whole = true, .overwrites_first = true, .addresses_storage = true}},
       {"zeros_like new_zeros", {.kind = kMove, .keeps_whole = true, .reads_only_shape = true}},
-      {"where relu neg abs sign maximum minimum argmax argmin any all equal",
+      {"where relu neg abs sign maximum minimum argmax argmin any all equal _is_any_true _is_all_true",
        {.kind = kMove, .second_opinion = "numpy"}},
       {"amax amin", {.kind = kMove, .takes_extreme = true, .second_opinion = "numpy"}},
       {"max min aminmax", {.kind = kMove, .takes_extreme = true, .keeps_whole = true}},
