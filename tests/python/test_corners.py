@@ -50,7 +50,7 @@ CORNERS = {
     "a tie after scaling": (lambda x: x.round(decimals=3), [noise(65536) * 5], "round.decimals"),
     "a quotient that rounds up": (
         truncated,
-        [torch.tensor([1, 1, INF, 7]), torch.tensor([0.1, 0, 2, 2])],
+        [torch.tensor([1, 1, INF, 7000]), torch.tensor([0.1, 0, 2, 3])],
         "div.Tensor_mode",
     ),
     "an infinite weight": (

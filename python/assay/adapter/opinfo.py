@@ -38,6 +38,8 @@ class Form:
     tensors: list[torch.Tensor]  # each once
     bounds: list[Bounds | None]  # for each; None if it was not simply drawn at random
     broadcasts_input: bool
+    # What to make of a result that is defined only up to a phase, say, before differentiating it.
+    before_gradient: Callable[[Any], Any] | None = None
 
 
 class Entry:
@@ -80,7 +82,11 @@ class Entry:
                 args, kwargs = substitute(((sample.input, *sample.args), sample.kwargs), lambda leaf: leaf)
                 tensors = list({id(tensor): tensor for tensor in tensors_in((args, kwargs))}.values())
                 bounds = [drawn.get(_contents(t)) if has_plain_storage(t) else None for t in tensors]
-                forms.append(Form(args, kwargs, tensors, bounds, sample.broadcasts_input))
+                forms.append(
+                    Form(
+                        args, kwargs, tensors, bounds, sample.broadcasts_input, sample.output_process_fn_grad
+                    )
+                )
         return forms
 
 

@@ -286,6 +286,11 @@ std::span<const Entry> entries() {
       {"_linalg_eigh", {.validity = "eigh", .differentiates = "hermitian", .why_no_reference = kAnyValid}},
       {"_linalg_svd", {.validity = "svd", .differentiates = "thin_svd", .why_no_reference = kAnyValid}},
       {"linalg_eig _linalg_eigvals", {.validity = "eig", .why_no_reference = kAnyValid}},
+      // These keep a factorisation for their gradient: of the matrix or of its transpose, by its layout.
+      {"_linalg_det", {.scratch = {1, 2}}},
+      {"_linalg_slogdet", {.scratch = {2, 3}}},
+      {"_linalg_solve_ex", {.scratch = {1, 2}}},
+      {"linalg_lstsq linalg_matrix_exp", {.mixes = true}},
       {"linalg_qr", {.validity = "qr", .why_no_reference = kAnyValid}},
       {"geqrf", {.validity = "packed_qr", .why_no_reference = kAnyValid}},
       {"linalg_lu", {.validity = "lu", .why_no_reference = kAnyValid}},

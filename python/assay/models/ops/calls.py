@@ -24,7 +24,7 @@ _PRODUCTS_PER_ELEMENT = 16
 class Trace:
     """What a call was seen to do."""
 
-    # For each op on its way, the cost of its calls and then of each result, in elements.
+    # For each op on its way, the cost of its calls, of its products and then of each result, in elements.
     sizes: dict[tuple[Op, int], int] = field(default_factory=dict)
     written: set[int] = field(default_factory=set)  # the ids of the arguments that it overwrites
 
@@ -112,9 +112,9 @@ class _Tracing(Watcher):
         }
         result = op.target(*args, **kwargs)
         parts = tensors_in(result)
-        work = len(parts) * _ELEMENTS_PER_TENSOR
-        if op.row.kind is Kind.CONVOLUTION:  # a long input and a long filter may give a short result
-            work += math.prod(sorted(x.numel() for x in tensors_in(args))[-2:]) // _PRODUCTS_PER_ELEMENT
-        for i, size in enumerate([work, *(part.numel() for part in parts)]):
+        # A long input and a long filter may give a short result.
+        factors = sorted(x.numel() for x in tensors_in(args))[-2:] if op.row.kind is Kind.CONVOLUTION else []
+        work = [len(parts) * _ELEMENTS_PER_TENSOR, math.prod(factors) // _PRODUCTS_PER_ELEMENT]
+        for i, size in enumerate([*work, *(part.numel() for part in parts)]):
             self.sizes[op, i] = self.sizes.get((op, i), 0) + max(size, 1)
         return result

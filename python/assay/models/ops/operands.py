@@ -39,7 +39,7 @@ class Operand:
         is_packed = given.is_floating_point() and given.element_size() == 1
         self._domain = None if bounds is None or is_index or is_packed else _domain(given.dtype, bounds)
         if self._domain:
-            spreads = any(row.mixes or row.kind in _SPREAD_NAN for row in rows)
+            spreads = any(row.mixes or row.validity or row.kind in _SPREAD_NAN for row in rows)
             self._domain.stays_finite = spreads or given.is_complex() or given.requires_grad
         repeats = is_index and any(row.takes_any_indices for row in rows)
         is_count = not is_first and any(row.iterates for row in rows)

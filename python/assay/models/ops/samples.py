@@ -15,7 +15,13 @@ from assay.ir.dtypes import dtype_name, is_inexact
 from assay.ir.trees import flatten, tensors_in
 from assay.models.ops.calls import Call
 from assay.models.ops.names import entry_named
-from assay.models.ops.variations import Refused, Variations, refuse_if_all_overflows, with_out
+from assay.models.ops.variations import (
+    Refused,
+    Variations,
+    refuse_if_all_overflows,
+    refuse_if_watching_loses_out,
+    with_out,
+)
 from assay.subject import Sample, Unimplemented
 
 
@@ -77,6 +83,8 @@ class OpSamples:
             if varied.destination is Destination.OUT:
                 call = with_out(varied, call)
             refuse_if_all_overflows(varied, call, call.run())
+            if varied.destination is Destination.OUT:
+                refuse_if_watching_loses_out(call)
         except Refused:
             raise
         except Exception as error:

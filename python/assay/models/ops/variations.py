@@ -26,6 +26,9 @@ class Refused(Exception):
 class Variations:
     def __init__(self, entry: Entry | Examples, form: Form, *, is_training: bool) -> None:
         self._entry, self._form, self._is_training = entry, form, is_training
+        self._function = entry.function
+        if is_training and (finish := form.before_gradient):
+            self._function = lambda *args, **kwargs: finish(entry.function(*args, **kwargs))
         self._as_given = Call(entry.function, form.args, form.kwargs)
         self._trace = Trace()
         # The forward pass is where its own arguments arrive. If that raises, so will the form's own sample.
@@ -72,7 +75,7 @@ class Variations:
                 labels[id(tensor)] = traits(placement.arrangement, change.filling)
         args, kwargs = with_tensors((self._form.args, self._form.kwargs), lambda given: made[id(given)])
         in_place = self._entry.in_place if varied.destination is Destination.IN_PLACE else None
-        call = Call(in_place or self._entry.function, args, kwargs, labels)
+        call = Call(in_place or self._function, args, kwargs, labels)
         if self._is_training and varied.gradient_arrangement is not Arrangement.CONTIGUOUS:
             call.arrange_gradient = partial(arranged, varied.gradient_arrangement, varied.extent + 1)
         return call
@@ -129,6 +132,14 @@ def with_out(varied: VariedCall, call: Call) -> Call:
     outs = tuple(map(placed, placements, parts))
     call.traits |= {id(out): traits(at.arrangement) for out, at in zip(outs, placements, strict=True)}
     return replace(call, kwargs=call.kwargs | {"out": outs[0] if torch.is_tensor(result) else outs})
+
+
+def refuse_if_watching_loses_out(call: Call) -> None:
+    """Under a watcher, some composite ops take a path that was never meant for an `out`."""
+    with contextlib.suppress(Exception):
+        if id(tensors_in(call.kwargs["out"])[0]) in call.trace().written:
+            return
+    raise Refused
 
 
 def refuse_if_all_overflows(varied: VariedCall, call: Call, result: Any) -> None:
