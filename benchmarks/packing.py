@@ -70,6 +70,7 @@ def in_own_process(side: str) -> list[tuple[str, int, float]]:
     with tempfile.TemporaryDirectory() as cache:
         variables = {"TORCHINDUCTOR_CACHE_DIR": cache, "TRITON_CACHE_DIR": cache}
         variables |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", "OMP_NUM_THREADS": "1"}
+        variables |= {"SYMPY_CACHE_SIZE": "none"} if side == "assay" else {}  # as in every worker
         command = [sys.executable, *sys.argv, "--side", side]
         printed = subprocess.check_output(command, env=os.environ | variables, text=True)
     return [tuple(json.loads(line)) for line in printed.splitlines() if line.startswith("[")]
