@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -119,6 +120,24 @@ std::string repro_command(const Store& store, const Cause& cause) {
   if (!cause.can_be_reproduced()) return "";
   return text::shell_join(
       {"assay", "repro", store.folder().string(), cause.id, "--out", "repro-" + cause.id});
+}
+
+std::string plain_program_commands(const Store& store, const CaseResult& result) {
+  const auto folder = store.resolve(result.evidence_dir);
+  if (result.key.suite != kFuzzSuite || result.evidence_dir.empty() || !folder) return "";
+  std::set<std::string> files;
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator(*folder, unreadable)) {
+    if (entry.path().extension() == ".py") files.insert(entry.path().filename().string());
+  }
+  if (files.size() > 1) files.erase("program.py");
+  std::vector<std::string> commands;
+  for (const std::string& file : files) {
+    std::vector<std::string> words{"python", (store.folder() / result.evidence_dir / file).string()};
+    if (result.key.device != "cpu") words.push_back(result.key.device);
+    commands.push_back(text::shell_join(words));
+  }
+  return fmt::format("{}", fmt::join(commands, "; "));
 }
 
 }  // namespace assay

@@ -16,4 +16,8 @@ std::string explain_command(const Store& store, const std::string& cause_or_mode
 // Empty for a cause with no findings to reproduce.
 std::string repro_command(const Store& store, const Cause& cause);
 
+// For a failing generated program, the commands that run it with PyTorch alone, reduced if it was. Else
+// empty.
+std::string plain_program_commands(const Store& store, const CaseResult& result);
+
 }  // namespace assay
