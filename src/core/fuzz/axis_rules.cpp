@@ -1,12 +1,21 @@
 // Reductions, with and without indices, and ops that run along one axis.
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "core/fuzz/rules.h"
 
 namespace assay::fuzz {
 namespace {
 
-// The words are the axes with `keepdim`, then a dtype to accumulate in.
+// Squares and long products grow faster than a rule's `growth` can say.
+void require_no_overflow(Builder& b, int x, Extent terms) {
+  const std::string_view op = b.rule().op;
+  const auto power = op == "var" ? 2 : op.ends_with("prod") ? terms.second : 0;
+  if (power == 0 || std::isinf(b.reach(x))) return;
+  require((std::ilogb(b.reach(x)) + 1) * power <= std::ilogb(domain_of(b.type(x).dtype).largest));
+}
+
 void reduce_over(Builder& b, int x, const std::vector<int>& axes) {
   Type type = b.type(x);
   const bool keeps_axes = b.dice().one_in(3);
@@ -16,6 +25,7 @@ void reduce_over(Builder& b, int x, const std::vector<int>& axes) {
     if (!keeps_axes) type.shape.erase(type.shape.begin() + *axis);
   }
   require(b.rule().op != "var" || terms.first > 1);
+  require_no_overflow(b, x, terms);
   const std::string listed = fmt::format("{}", fmt::join(axes, ", "));
   const std::string words = "dim=" + (axes.size() > 1 ? "(" + listed + ")" : listed);
   b.compute({{x}, {words + (keeps_axes ? ", keepdim=True" : "")}}, type, static_cast<double>(terms.second));
@@ -44,6 +54,7 @@ void over_everything(Builder& b) {
 void along_one_axis(Builder& b) {
   const int x = b.operand(1);
   const int axis = b.any_axis(x);
+  require_no_overflow(b, x, b.type(x).shape[axis]);
   b.compute({{x}, {word(axis)}}, b.type(x), static_cast<double>(b.type(x).shape[axis].second));
 }
 

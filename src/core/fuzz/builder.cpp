@@ -267,6 +267,8 @@ double Builder::grown(const Arguments& arguments, Dtype dtype, double terms) con
   const double bound = terms * (rule_->growth == kProductOfOperands ? product : rule_->growth * largest);
   const variation::Domain domain = domain_of(dtype);
   if (bound <= domain.largest) return bound;
+  // Where a float only may overflow, rounding decides whether it does, and no result could be judged.
+  require(domain.is_whole || std::isinf(bound));
   // Narrower integers wrap around, but in C++ an overflow of these is undefined.
   require(dtype != Dtype::kInt32 && dtype != Dtype::kInt64);
   return domain.is_whole ? std::max(domain.largest, -domain.lowest) : kAnyGrowth;
