@@ -150,12 +150,18 @@ def run_node(node: Node, values: dict[int, Any], announce: Callable[[Node], None
     return call_as_graph_means(node.op, node.op.target, args, kwargs)
 
 
+def _overlap(target: Any, source: Any) -> bool:
+    are_strided = all(isinstance(x, torch.Tensor) and x.layout == torch.strided for x in (target, source))
+    return are_strided and target.untyped_storage() is source.untyped_storage()
+
+
 def call_as_graph_means(
     op: Op, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    """Final graphs use two things that eager lacks: overlapping copies, and results of foreach updates."""
-    if op.row.copies_into and args[0].untyped_storage() is args[1].untyped_storage():
-        args = (args[0], args[1].clone(), *args[2:])
+    """Final graphs use two things that eager lacks: overlapping writes, and results of foreach updates."""
+    row = op.row
+    if row.copies_into or (row.in_place and (row.overwrites_first or row.scatters)):
+        args = (args[0], *(x.clone() if _overlap(args[0], x) else x for x in args[1:]))
     if function is torch.ops.prims.convert_element_type.default:
         return args[0].to(*args[1:], **kwargs, copy=True)  # the same, without a slow layer of Python
     result = function(*args, **kwargs)
