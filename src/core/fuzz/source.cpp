@@ -37,7 +37,7 @@ def build():
 def results(form):
     with torch.device(sys.argv[1] if sys.argv[1:] else "cpu"):
         program, inputs = build()
-    outputs = form(program)(*inputs)
+{marks}    outputs = form(program)(*inputs)
     if roots := [output for output in outputs if output.requires_grad]:
         torch.autograd.backward(roots, [torch.ones_like(root) for root in roots])
     found = dict(zip("{outputs}".split(", "), outputs)) | dict(zip("{inputs}".split(", "), inputs))
@@ -88,7 +88,11 @@ std::string names_text(const Program& program, const std::vector<int>& ids) {
 std::string source_of(const Program& program) {
   std::string builder;
   std::string body;
+  std::string marks;
+  int position = 0;
   for (const int id : program.inputs()) {
+    if (program.dynamic == "batch" && element_count(program.values[id].type.shape).varies())
+      marks += fmt::format("    torch._dynamo.maybe_mark_dynamic(inputs[{}], 0)\n", position++);
     if (program.values[id].contents) builder += input_text(program.values[id], program.is_training);
   }
   for (const Statement& statement : program.statements) {
@@ -106,8 +110,8 @@ std::string source_of(const Program& program) {
                      fmt::arg("version", kGeneratorVersion),
                      fmt::arg("mode", program.is_training ? "training" : "inference"),
                      fmt::arg("flags", program.dynamic.empty() ? "" : " --dynamic " + program.dynamic),
-                     fmt::arg("dynamic", program.dynamic.empty() ? "None" : "True"),
-                     fmt::arg("inputs", names_text(program, program.inputs())),
+                     fmt::arg("dynamic", program.dynamic == "all" ? "True" : "None"),
+                     fmt::arg("marks", marks), fmt::arg("inputs", names_text(program, program.inputs())),
                      fmt::arg("outputs", names_text(program, program.outputs())), fmt::arg("body", body),
                      fmt::arg("builder", builder));
 }
