@@ -160,7 +160,7 @@ def call_as_graph_means(
 ) -> Any:
     """Final graphs use two things that eager lacks: overlapping writes, and results of foreach updates."""
     row = op.row
-    if row.copies_into or (row.in_place and (row.overwrites_first or row.scatters)):
+    if row.copies_into or (row.in_place and op.takes_indices):
         args = (args[0], *(x.clone() if _overlap(args[0], x) else x for x in args[1:]))
     if function is torch.ops.prims.convert_element_type.default:
         return args[0].to(*args[1:], **kwargs, copy=True)  # the same, without a slow layer of Python
