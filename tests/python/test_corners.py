@@ -98,3 +98,9 @@ def test_the_derivative_of_a_formula_that_cancels_is_held_to_its_absolute_accura
     x = torch.tensor([-7.37, -6.93], dtype=torch.float64)
     verdict = check(lambda x: F.gelu(x, approximate="tanh"), x, mode="training")
     assert verdict.status == "pass", verdict.explanation
+
+
+def test_a_stored_number_may_be_folded_in_the_dtype_that_stores_it():
+    x = noise(7, 7, dtype=torch.bfloat16)
+    verdict = assay.check(lambda x, mask: x.masked_fill(mask, 0.1), (x, x > 0))
+    assert verdict.status == "pass", verdict.explanation

@@ -214,8 +214,11 @@ double Lane::on_scalar(const Site& site, double value, std::uint64_t draw) const
   if (exact() || (site.model.accumulates() && !in_storage)) return value;
   const DType accumulator = site.working == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
   // Some kernels cast the scalar to the working dtype, and comparisons always do.
-  Noise noise = blank_noise(
-      *this, rounded || in_storage ? simulated(*this, site.working, site.constant) : accumulator, draw);
+  Noise noise = blank_noise(*this,
+                            rounded || in_storage
+                                ? simulated(*this, site.working, site.constant || site.model.stores_number)
+                                : accumulator,
+                            draw);
   noise.ulps = 1;
   noise.keep_exact = true;
   const double result = perturbed(value, noise);

@@ -72,6 +72,7 @@ OpModel model_of(const semantics::Row& row, const std::vector<Shape>& inputs,
                 .scatters = row.scatters,
                 .mixes = row.mixes,
                 .takes_extreme = row.takes_extreme,
+                .stores_number = row.stores_number,
                 .counts = row.counts,
                 .factors = row.factors};
   if (!model.accumulates()) return model;

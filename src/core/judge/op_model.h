@@ -20,6 +20,7 @@ struct OpModel {
   bool drifts = false;
   bool mixes = false;
   bool takes_extreme = false;
+  bool stores_number = false;
   bool counts = false;
   semantics::Factors factors = semantics::Factors::kPlain;
 

@@ -64,6 +64,7 @@ struct Row {
   bool mixes = false;  // every operand passes through every result, whose errors follow the largest of them
   bool takes_extreme = false;  // it finds the largest element, which softmax subtracts from that same element
   bool centres = false;        // it takes a mean, which later code subtracts from the same values
+  bool stores_number = false;  // of its arguments, as a constant of its result's dtype
   bool counts = false;         // on small whole numbers, such as counts held in floats, it is exact
   bool has_conventions = false;  // languages define it differently, as they do a remainder's sign
   bool keeps_whole = false;      // on whole numbers, its float64 kernel gives what its integer kernel must

@@ -29,7 +29,7 @@ std::span<const Entry> entries() {
 
       // Moves and selections.
       {"clone contiguous", {.kind = kMove, .copies = true, .second_opinion = "numpy"}},
-      {"cat stack constant_pad_nd _unsafe_index masked_select slice_backward "
+      {"cat stack _unsafe_index masked_select slice_backward "
        "select_backward roll repeat flip prims.rev tril triu im2col pixel_shuffle pixel_unshuffle "
        "channel_shuffle reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d "
        "replication_pad2d replication_pad3d lift_fresh_copy cummax cummin max_pool2d_with_indices "
@@ -37,13 +37,18 @@ std::span<const Entry> entries() {
        "prims._low_memory_max_pool_with_offsets _unsafe_masked_index prims.inductor_force_stride_order "
        "zeros nonzero searchsorted bucketize isnan isinf signbit sgn",
        {.kind = kMove, .keeps_whole = true}},
+      {"constant_pad_nd", {.kind = kMove, .stores_number = true, .keeps_whole = true}},
       {"index index_select gather take", {.kind = kMove, .keeps_whole = true, .takes_any_indices = true}},
       {"embedding",
        {.kind = kMove, .keeps_whole = true, .takes_any_indices = true, .differentiates = "embedding"}},
       {"slice_scatter select_scatter diagonal_scatter masked_scatter zero",
        {.kind = kMove, .keeps_whole = true, .overwrites_first = true}},
       {"scatter index_copy",
-       {.kind = kMove, .keeps_whole = true, .overwrites_first = true, .differentiates = "every_write"}},
+       {.kind = kMove,
+        .stores_number = true,
+        .keeps_whole = true,
+        .overwrites_first = true,
+        .differentiates = "every_write"}},
       {"_to_dense _to_sparse _to_sparse_csr _to_sparse_csc _to_sparse_bsr _to_sparse_bsc _coalesce",
        {.copies = true}},
       {"as_strided_scatter",
@@ -64,15 +69,16 @@ std::span<const Entry> entries() {
        {.kind = kRounded, .second_opinion = "numpy"}},
       {"div", {.kind = kRounded, .reference = "divide", .second_opinion = "numpy"}},
       {"floor_divide remainder fmod", {.kind = kRounded, .has_conventions = true, .second_opinion = "numpy"}},
-      {"true_divide reciprocal prims.fma prims.device_put full ones scalar_tensor masked_fill index_fill "
+      {"true_divide reciprocal prims.fma prims.device_put full ones scalar_tensor "
        "arange hardtanh hardtanh_backward threshold threshold_backward leaky_relu leaky_relu_backward floor "
        "ceil trunc frac copysign native_dropout_backward",
        {.kind = kRounded, .keeps_whole = true}},
       {"round", {.kind = kRounded, .keeps_whole = true, .reference = "round"}},
+      {"masked_fill index_fill", {.kind = kRounded, .stores_number = true, .keeps_whole = true}},
       {"prims.iota", {.kind = kRounded, .keeps_whole = true, .reference = "iota"}},
       {"full_like new_full ones_like new_ones",
        {.kind = kRounded, .keeps_whole = true, .reads_only_shape = true}},
-      {"fill", {.kind = kRounded, .keeps_whole = true, .overwrites_first = true}},
+      {"fill", {.kind = kRounded, .stores_number = true, .keeps_whole = true, .overwrites_first = true}},
       {"copy", {.kind = kRounded, .overwrites_first = true, .second_opinion = "numpy"}},
       {"copy_", {.kind = kRounded, .copies_into = true, .overwrites_first = true, .second_opinion = "numpy"}},
       {"_to_copy", {.kind = kRounded, .casts = true, .second_opinion = "numpy"}},
