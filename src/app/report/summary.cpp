@@ -63,6 +63,7 @@ class SummaryWriter {
     if (const auto log = run_.store.resolve(example.log); log && !cause.has_findings()) {
       plain_row("  log", (run_.store.folder() / example.log).string());
     }
+    plain_row("  script", plain_program_commands(run_.store, example));
     plain_row("  note", missed_upstream_note(run_, cause));
     out_ << '\n';
   }
