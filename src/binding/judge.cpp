@@ -62,7 +62,8 @@ void bind_model(nb::module_& module) {
            [](judge::Site* site, const judge::OpModel& model, int working, bool constant) {
              new (site) judge::Site{model, static_cast<DType>(working), constant};
            })
-      .def_ro("model", &judge::Site::model);
+      .def_ro("model", &judge::Site::model)
+      .def_prop_ro("is_narrow", [](const judge::Site& site) { return site.working > DType::kFloat32; });
 }
 
 void bind_lanes(nb::module_& module) {

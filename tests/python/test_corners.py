@@ -59,6 +59,7 @@ CORNERS = {
         None,
     ),
     "a norm of two elements": (normalised, [noise(32768, 2) * 5, torch.ones(2)], None),
+    "whole numbers that float32 rounds": (torch.cos, [torch.tensor([2**30 + 1, 3, -5], dtype=torch.int32)], None),
     "a floored mean": (mean_of_bytes, [torch.tensor([-4, -5], dtype=torch.int8)], None),
     "statistics of nothing": (lambda x: (F.group_norm(x, 2), x.sum()), [torch.empty(2, 0, 3)], None),
     "a long running product": (lambda x: x.cumprod(0), [1 + noise(2**17) / 1000], "cumprod"),

@@ -102,8 +102,8 @@ Json page_cause(const TriagedRun& run, const Cause& cause) {
           {"place", finding != nullptr ? place_label(*finding) : ""},
           {"models", first_few(models_of(run, cause), 3)},
           {"missed", missed_upstream_note(run, cause)},
-          {"command",
-           cause.has_findings() ? repro_command(run.store, cause) : explain_command(run.store, cause.id)},
+          {"command", cause.can_be_reproduced() ? repro_command(run.store, cause)
+                                                : explain_command(run.store, cause.id)},
           {"cases", cause.cases},
           {"example", cause.example}};
 }

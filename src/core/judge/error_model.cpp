@@ -114,7 +114,9 @@ std::optional<Noise> Lane::on_input(const Site& site, DType dtype, std::uint64_t
   const OpModel& model = site.model;
   const DType working = simulated(*this, site.working, site.constant);
   // Type promotion casts an integer or a zero-dimensional operand down to the working dtype.
-  const bool demoted = !model.accumulates() && is_narrow(working) && !is_narrow(dtype);
+  const bool is_cast_down =
+      is_narrow(working) ? !is_narrow(dtype) : working == DType::kFloat32 && !numeric::is_float(dtype);
+  const bool demoted = !model.accumulates() && is_cast_down;
   if (exact() || model.kind == OpKind::kRanking || dtype == DType::kFloat4Pair) return std::nullopt;
   if (!demoted && (rounded || !numeric::is_float(dtype))) return std::nullopt;
 

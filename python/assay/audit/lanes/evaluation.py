@@ -128,7 +128,15 @@ class Evaluation:
         source = whole_storage(value) if self._addresses_storage else value
         is_stored = self.stored and id in self.stored and is_inexact(value.dtype)
         lane = runner.stored(source, value.dtype) if is_stored else runner.oracle.widen(source)
-        return view_like(lane, value) if self._addresses_storage else lane
+        if self._addresses_storage:
+            return view_like(lane, value)
+        # An op that mistakes the layout of its `out` mostly does so in fp64 too.
+        return lane.contiguous() if id in self._outs else lane
+
+    @cached_property
+    def _outs(self) -> set[int]:
+        outs = ([node.kwargs.get(name) for name in node.op.outs] for node in self.fragment.nodes)
+        return {ref.id for ref in flatten(list(outs)) if isinstance(ref, Ref)}
 
     @cached_property
     def _addresses_storage(self) -> bool:

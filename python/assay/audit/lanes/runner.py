@@ -101,6 +101,7 @@ class Runner:
         written = op.written(node.args, node.kwargs)
         overwritten: list[Operand] = []
         dtypes: list[torch.dtype] = []
+        stays_whole = noisy and not noisy.is_narrow and is_whole(node)  # or else it may be cast to a float
 
         def convert(leaf: Any) -> Any:
             if isinstance(leaf, Ref | torch.Tensor):
@@ -108,7 +109,7 @@ class Runner:
                 if dtype is None or not isinstance(value, torch.Tensor):
                     return value
                 dtypes.append(dtype)
-                if not noisy:
+                if not noisy or (not is_inexact(dtype) and stays_whole):
                     return value
                 in_place = any(leaf is target for target in written)
                 if in_place:
