@@ -123,6 +123,10 @@ class Claim:
         values = self._run(oracle, EXACT)
         self._model = self.evaluation.model()
         judged = [i for i, value in enumerate(values) if self._is_defined(i, value)]
+        if self.second_opinion and len(judged) > 1 and self._computing[0].op.row.reference:
+            # Only the op's reference knows which results have no right value.
+            usual = replace(self, second_opinion=False)._run(oracle, EXACT)
+            judged = [i for i in judged if usual[i] is not None]
         if not judged:
             raise CannotJudge(Reason.NO_REFERENCE, self.what, "none of its results has an fp64 value")
         if len(self._computing) == 1 and formula_of(self._computing[0].op):

@@ -30,7 +30,7 @@ from assay.ir.gap import Gap, gap_from
 from assay.ir.op import Op
 from assay.ir.structured import values_of
 from assay.ir.tensors import copy_of, facts_of, same_bits
-from assay.ir.trees import substitute, with_tensors
+from assay.ir.trees import substitute, tensors_in, with_tensors
 from assay.semantics.integer_products import PROBED, probing_rows
 from assay.semantics.second_opinions import second_opinion_for, small_version
 
@@ -146,6 +146,9 @@ class OpsCheck(Executor):
             return
         args, kwargs = _arguments_of(claim)
         args = small_version(op, args)
+        if op.is_pointwise and op.outs:  # not every device resizes an `out`
+            corner = tuple(map(slice, torch.broadcast_shapes(*(x.shape for x in tensors_in(args)))))
+            kwargs |= {name: kwargs[name][corner] for name in op.outs if kwargs[name].dim() == len(corner)}
         args, kwargs = (
             with_tensors((args, kwargs), copy_of) if has_opinion else substitute((args, kwargs), _in_float32)
         )
