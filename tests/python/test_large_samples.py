@@ -12,6 +12,7 @@ from assay import _native
 OVERFLOWS = ("--preload", Path(__file__).parents[1] / "preloads" / "index_overflows.py")
 FAULTY = ["sin", "softmax", "cumsum", "sum", "amax", "bmm", "cat", "index_select"]
 SOUND = ["exp", "add", "mean", "nn.functional.layer_norm", "nn.functional.avg_pool2d", "tril"]
+FIXED = ["nonzero", "_segment_reduce.lengths"]  # the second crashes on operands that do not agree
 EAGER = ("--large", "--checks", "ops", "--effort", 1, "-j1", "--out", "run")
 FIRST = _native.FIRST_LARGE_SAMPLE
 
@@ -19,7 +20,7 @@ FIRST = _native.FIRST_LARGE_SAMPLE
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
     assay = Assay(tmp_path_factory.mktemp("large"))
-    names = [f"op:{name}" for name in (*FAULTY, *SOUND, "nonzero")]
+    names = [f"op:{name}" for name in (*FAULTY, *SOUND, *FIXED)]
     assay("run", *names, *OVERFLOWS, *EAGER, code=1)
     return {case["model"]: case for case in assay.report("run")["cases"]}
 
@@ -40,9 +41,10 @@ def test_a_sample_is_only_just_past_its_limit(cases):
     assert 2**16 < math.prod(map(int, shape.split(","))) < 2**17
 
 
-def test_an_op_that_cannot_grow_says_so(cases):
-    assert cases["nonzero"]["counters"]["samples"] == 1
-    assert "has no large samples" in cases["nonzero"]["notes"][0]
+@pytest.mark.parametrize("name", FIXED)
+def test_an_op_that_cannot_grow_says_so(cases, name):
+    assert (cases[name]["status"], cases[name]["counters"]["samples"]) == ("pass", 1)
+    assert "has no large samples" in cases[name]["notes"][0]
 
 
 def test_a_sample_of_a_backward_pass_runs_alone_and_is_compiled_too(assay):

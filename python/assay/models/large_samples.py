@@ -100,6 +100,10 @@ class LargeSamples(OpSamples):
         ways = [(form, axes) for form in forms for axes in _native.growths_of(_shapes_of(form))]
         kinds: set[Any] = set()
         for form, axes in random.Random(seed).sample(ways, min(len(ways), _MOST_TRIES)):
+            # With no row of axes, nothing says how its operands must agree, and a kernel may not check.
+            plain = self._ops_of(form, _shapes_of(form)) if len(form.tensors) > 1 else None
+            if plain is not None and not any(seen.outline and seen.outline.plan(0) for seen in plain):
+                continue
             growth = self._tried(form, _shapes_of(form), axes)
             kind = growth and (*axes, *((seen.op, *map(len, seen.shapes)) for seen in growth.trials[0]))
             if not growth or kind in kinds:
@@ -122,17 +126,23 @@ class LargeSamples(OpSamples):
             is_valid = len(shapes) == 1 or self._call_with(form, resized, _without_values).has_valid_shapes()
             if not is_valid or max(map(math.prod, resized)) > _MOST_TRIAL_ELEMENTS:
                 return None
-            subject, watcher = self._subject(form, resized, 0), _Outlining()
-            try:
-                instance = subject.instance(0)
-                with watcher:
-                    subject.drive(instance.module, instance)
-            except Exception:
+            if not (ops := self._ops_of(form, resized)):
                 return None
-            trials.append(watcher.seen)
+            trials.append(ops)
         growth = _Growth(form, shapes, axes, trials)
         grown = growth.past(_native.index_limits()[-1])
         return growth if grown and all(map(self._can_be_cut, grown[1])) else None
+
+    def _ops_of(self, form: Form, shapes: Shapes) -> list[_Seen]:
+        """Empty if the call raises."""
+        subject, watcher = self._subject(form, shapes, 0), _Outlining()
+        try:
+            instance = subject.instance(0)
+            with watcher:
+                subject.drive(instance.module, instance)
+        except Exception:
+            return []
+        return watcher.seen
 
     def _can_be_cut(self, seen: _Seen) -> bool:
         plan = seen.outline and replace(seen.outline, shapes=seen.shapes).plan(self._oracle.slab_elements)
