@@ -28,7 +28,7 @@ from assay.ir.fragment import Fragment, Ref
 from assay.ir.tensors import same_bits
 from assay.repro.candidate import Candidate, Failure, Results
 from assay.repro.crashes import is_same_error
-from assay.repro.program import Program, refs_in
+from assay.repro.program import Program
 from assay.repro.request import Request
 from assay.subject import Subject
 
@@ -123,13 +123,7 @@ class Judge:
         elif any(node.computes and composite_kernel(node.op) for node in fragment.nodes):
             scope = Scope.COMPOSITE
         judged = Fragment(fragment.inputs, fragment.nodes, [*fragment.outputs, *map(Ref, fragment.inputs)])
-        # The fp64 kernel may share a fault in writing to a strided `out=`, and spoil the stored answer.
-        outs = {ref.id for node in fragment.nodes for ref in refs_in([*map(node.kwargs.get, node.op.outs)])}
-        inputs = [
-            x.clone(memory_format=torch.contiguous_format) if id in outs else x
-            for id, x in zip(fragment.inputs, program.inputs, strict=True)
-        ]
-        claim = Claim(Evaluation(judged, inputs), list(results), scope, program.second_opinion)
+        claim = Claim(Evaluation(judged, program.inputs), list(results), scope, program.second_opinion)
         return Failure.of_claim(self.oracle, candidate, claim)
 
     def _judge_program(self, candidate: Candidate, results: Results) -> Failure | None:
