@@ -12,6 +12,12 @@ from assay.semantics.context import Context, Named, Reference
 from assay.semantics.departures import fake_quantisation
 
 
+def _nll_loss(named: Named, context: Context) -> Any:
+    # With no reduction nothing reads the total weight, and devices leave different values there.
+    result = context.own_kernel(named)
+    return result if named["reduction"] else (result[0], None)
+
+
 def _convolution(native: Callable[..., Any]) -> Reference:
     def reference(named: Named, context: Context) -> Any:
         args = list(named.values())
@@ -85,6 +91,7 @@ REFERENCES: dict[str, Reference] = {
     "fused_optimizer": _fused_optimizer,
     "unscale": _unscale,
     "update_scale": _update_scale,
+    "nll_loss": _nll_loss,
     "nan_to_num": _nan_to_num,
     "softmax": _softmax,
     "view": _view,

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from assay._native import Scope, Side
-from assay.adapter.ops import composite_kernel, has_plain_storage
+from assay.adapter.ops import composite_kernel, has_plain_storage, with_conjugation
 from assay.adapter.watcher import Args, Kwargs, Watcher
 from assay.audit.checks.eager_call import EagerCall
 from assay.audit.checks.ops import blame_eager
@@ -68,12 +68,13 @@ class _Composites(Watcher):
             return op.target(*args, **kwargs)
         self._signatures.add(signature)
         call, first = EagerCall(op, args, kwargs), len(self._parts)
-        with self:
+        with self, with_conjugation():  # a recipe may conjugate a view, even of real operands
             result = recipe(*args, **kwargs)
         is_plain = call.is_plain and all(map(has_plain_storage, tensors_in(result)))
         if is_plain and self._is_on_its_own(self._parts[first:]):
             claim = call.claim(result, Scope.COMPOSITE)
-            assessment = claim.judge(self._oracle) if claim else None
+            with with_conjugation():
+                assessment = claim.judge(self._oracle) if claim else None
             if claim and assessment and assessment.is_wrong:
                 blame_eager(self._oracle, self._record, claim, assessment, *self._locator.here())
                 self._parts.append(op)

@@ -69,7 +69,9 @@ class OpSamples:
             with failing_as("model_fail_to_load", passing=Unimplemented):
                 try:
                     forms = self._entry.forms(self._dtype, self._device, requires_grad=self._is_training)
-                except NotImplementedError as error:
+                except RuntimeError as error:
+                    if not _is_unimplemented(error):
+                        raise
                     raise Unimplemented(f"Its arguments cannot be made: {_first_line(error)}") from error
             self._forms, self._variations = {seed: forms}, {}
             self._elements = [max((tensor.numel() for tensor in form.tensors), default=0) for form in forms]
