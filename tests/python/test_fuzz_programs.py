@@ -1,5 +1,6 @@
 """Generated programs are valid, and are what the generator takes them for."""
 
+import hashlib
 import random
 import re
 
@@ -41,6 +42,12 @@ def test_programs_run_in_eager_with_the_dtypes_shapes_and_mode_that_they_state()
             run(program, one_more_row(inputs))
     assert len(seen) > 4000 and second_calls > 50
     assert [facts for facts in seen if facts[1:3] != facts[3:]] == []
+
+
+def test_a_number_means_the_same_program_until_the_version_is_raised():
+    """After a change to the generator or to core/variation, raise kGeneratorVersion and renew this digest."""
+    sources = "".join(_native.fuzz_source(str(number)) for number in range(300))
+    assert hashlib.sha256(sources.encode()).hexdigest()[:16] == "666c0ff156c79eec"
 
 
 def test_the_shortcut_for_plain_indices_gives_what_sympy_gives():

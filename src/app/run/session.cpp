@@ -89,10 +89,10 @@ std::vector<std::string> fill_run(Store& store, Engine& engine, const RunOptions
   Recorder recorder(store);
   Progress progress(total, total - cases.size());
   const std::vector<Listener*> listeners{&recorder, &progress};
-  const auto generated =
-      std::ranges::stable_partition(cases, [](const auto& one) { return one.key.suite != kFuzzSuite; });
-  engine.run({cases.begin(), generated.begin()}, store.folder(), listeners);
-  fuzz::run_campaign(engine, store, options, {generated.begin(), generated.end()}, listeners);
+  const auto generated = std::stable_partition(cases.begin(), cases.end(),
+                                               [](const auto& one) { return one.key.suite != kFuzzSuite; });
+  engine.run({cases.begin(), generated}, store.folder(), listeners);
+  fuzz::run_campaign(engine, store, options, {generated, cases.end()}, listeners);
   return recorder.mistakes();
 }
 

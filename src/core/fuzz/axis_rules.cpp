@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <utility>
 
 #include "core/fuzz/rules.h"
 
@@ -20,9 +21,10 @@ void reduce_over(Builder& b, int x, const std::vector<int>& axes) {
   Type type = b.type(x);
   const bool keeps_axes = b.dice().one_in(3);
   Extent terms;
-  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    terms = terms * std::exchange(type.shape[*axis], Extent());
-    if (!keeps_axes) type.shape.erase(type.shape.begin() + *axis);
+  int erased = 0;
+  for (const int axis : axes) {
+    terms = terms * std::exchange(type.shape[axis - erased], Extent());
+    if (!keeps_axes) type.shape.erase(type.shape.begin() + axis - erased++);
   }
   require(b.rule().op != "var" || terms.first > 1);
   require_no_overflow(b, x, terms);

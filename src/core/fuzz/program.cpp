@@ -57,8 +57,8 @@ std::vector<int> Program::inputs() const {
     }
   }
   std::vector<int> ordered(given.begin(), given.end());
-  std::ranges::stable_partition(ordered,
-                                [&](int id) { return element_count(values[id].type.shape).varies(); });
+  std::stable_partition(ordered.begin(), ordered.end(),
+                        [&](int id) { return element_count(values[id].type.shape).varies(); });
   return ordered;
 }
 
