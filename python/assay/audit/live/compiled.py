@@ -70,6 +70,26 @@ class _LiveKernels(KernelsCheck):
             return super()._settle(lowered, within, check, claim, assessment)
 
 
+def _probed(
+    audit: ProcessAudit, device: torch.device, lowered: Lowered, call: BoxedCall, args: list[Any]
+) -> Any:
+    """The check copies some inputs first, and the graph must run even if there is no room for those."""
+    has_begun = False
+
+    def begin(args: list[Any]) -> Any:
+        nonlocal has_begun
+        has_begun = True
+        return call(args)
+
+    try:
+        return _LiveKernels(audit, device)(lowered, begin, args)
+    except Exception as error:
+        if has_begun:
+            raise
+        audit.record.unchecked(gap_from(error, _GRAPH), "kernels")
+    return call(args)
+
+
 @dataclass
 class _ReplayedStep(Step):
     def reseed(self) -> None:
@@ -200,12 +220,12 @@ class CompiledCode:
                 raise CannotJudge(Reason.SIDE_EFFECTS, _GRAPH, "it calls a custom op or a collective")
             return call(args)
         self._graph_calls += 1
-        if audit.has_work_waiting:
-            with unwatched():
+        with unwatched() if audit.has_work_waiting else nullcontext():
+            audit.follow_test()
+            if audit.has_work_waiting:
                 audit.before_touching(tensors_in(args))
                 audit.catch_up_if_it_is_time()
         watcher.forget(args)
-        audit.follow_test()
         signature, sampler = hash((name, form_of(args), audit.test)), audit.record.sampler
         is_due = sampler.is_due(signature, _GRAPH, False)
         if is_due and is_capturing():
@@ -252,7 +272,7 @@ class CompiledCode:
             with audit.judging(signature):
                 if not collective and "kernels" in audit.record.checks:
                     with nullcontext() if effects else watcher.stepping_out(), listening(None):
-                        return _LiveKernels(audit, device)(lowered, wrapper, boxed)
+                        return _probed(audit, device, lowered, wrapper, boxed)
                 gap = Gap(Reason.OUT_OF_REACH, "a graph with a collective", "its buffers may be in flight")
                 audit.record.unchecked(gap, "kernels")
             return wrapper(boxed)

@@ -13,6 +13,7 @@ from weakref import WeakKeyDictionary
 import torch
 
 from assay import _native
+from assay.adapter.autograd_graph import has_tangents
 from assay.adapter.imports import after_import
 from assay.adapter.ops import running_autograd_node
 from assay.adapter.replaying import replaying
@@ -176,7 +177,8 @@ class ProcessAudit(Executor):
         self.test, self.record.test = test, name
 
     def _is_quiet(self) -> bool:
-        return running_autograd_node() is None and not is_capturing() and not self.is_inside_reference()
+        is_differentiating = running_autograd_node() is not None or has_tangents()
+        return not (is_differentiating or is_capturing() or self.is_inside_reference())
 
     def catch_up_if_it_is_time(self) -> None:
         if running_autograd_node() is not None:

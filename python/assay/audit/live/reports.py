@@ -5,7 +5,6 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +33,7 @@ class LiveRecord(Record):
         self.call_number = 0
         self.test = ""
         self.rank = -1
-        self._software = cache(software)
+        self._software = software
         self._kinds: set[Any] = set()  # of all that must not wait for a later save
         self._saved: tuple[int, list[str]] | None = None
         self._next_save = 0.0

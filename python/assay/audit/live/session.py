@@ -4,14 +4,14 @@ import atexit
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, NoReturn
 
 from assay._native import CaseRequest
 from assay.adapter.private_names import FOR_RESIDING, missing_among
-from assay.adapter.resident import in_new_threads, stop_openmp_threads
+from assay.adapter.resident import in_new_threads, resident_here, stop_openmp_threads
 from assay.adapter.user_calls import has_references, user_calls_reported
 from assay.adapter.watcher import bypasses_reported, triton_reported, unwatched
 from assay.audit.live.process import ProcessAudit
@@ -35,7 +35,7 @@ class Session:
         exchange: Path | None = None,
     ) -> None:
         self.folder = folder
-        self._new_record = partial(LiveRecord, request, folder / "reports", software, every_call)
+        self._new_record = partial(LiveRecord, request, folder / "reports", cache(software), every_call)
         self._every_call = every_call
         self.audit = ProcessAudit(self._new_record(), exchange or folder / "exchange")
         self._watcher = LiveWatcher(self.audit)
@@ -44,24 +44,43 @@ class Session:
         self.follows_forks = False
 
     def start(self) -> None:
-        record, patches = self.audit.record, self._patches
         if missing := missing_among(FOR_RESIDING):
             self._miss(Gap(Reason.HOOK_MISSING, "the program", f"it has no {', '.join(missing)}"))
             return
-        Session.active, self.audit.is_on = self, True
-        patches.enter_context(bypasses_reported(with_triton=False))
-        for launcher in ("triton", "triton.runtime.interpreter"):
-            patches.enter_context(self.audit.once_imported(launcher, triton_reported))
-        patches.enter_context(self.audit.once_imported("torch._dynamo", self._compilations_followed))
-        patches.enter_context(in_new_threads(partial(LiveWatcher, self.audit)))
-        patches.enter_context(self._watcher)
-        self.follow_references()
-        record.current_rank()
+        self._patch()
+        self._watcher.__enter__()
 
     def stop(self) -> None:
+        self._watcher.__exit__()
+        self._unpatch()
+
+    def _patch(self) -> None:
+        patches, audit = self._patches, self.audit
+        Session.active, audit.is_on = self, True
+        patches.enter_context(bypasses_reported(with_triton=False))
+        for launcher in ("triton", "triton.runtime.interpreter"):
+            patches.enter_context(audit.once_imported(launcher, triton_reported))
+        patches.enter_context(audit.once_imported("torch._dynamo", self._compilations_followed))
+        patches.enter_context(in_new_threads(partial(LiveWatcher, audit)))
+        self.follow_references()
+
+    def _unpatch(self) -> None:
         self._references.close()
         self._patches.close()
         Session.active, self.audit.is_on = None, False
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For an audit inside the program that is being audited."""
+        watcher = resident_here()
+        if watcher is None:
+            raise RuntimeError("another thread is being audited, and only one audit can run at a time")
+        self._unpatch()
+        try:
+            with watcher.stepping_out():
+                yield
+        finally:
+            self._patch()
 
     def _miss(self, gap: Gap) -> None:
         with self.audit.judging():
@@ -110,7 +129,7 @@ class Session:
 
 def _leave_forked_child() -> None:
     if Session.active and not Session.active.follows_forks:
-        Session.active.audit.is_on = False
+        Session.active.stop()
 
 
 if hasattr(os, "register_at_fork"):
@@ -121,12 +140,6 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def outer_session_paused() -> Iterator[Session | None]:
-    """For an audit inside a program that is being audited."""
     outer = Session.active
-    if outer:
-        outer.stop()
-    try:
+    with outer.paused() if outer else nullcontext():
         yield outer
-    finally:
-        if outer:
-            outer.start()

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ import torch
 from assay._native import Scope
 from assay.adapter.collectives import is_collective, is_recipe_of_collectives
 from assay.adapter.imports import is_in_awaited_import
+from assay.adapter.ops import composite_kernel, has_plain_storage
 from assay.adapter.resident import Resident, is_capturing
 from assay.adapter.triton_launch import launch_in
 from assay.adapter.watcher import Args, Kwargs, Watcher
@@ -21,9 +23,10 @@ from assay.audit.live.process import ProcessAudit
 from assay.audit.live.sites import form_of
 from assay.ir.gap import Gap, Reason, gap_from
 from assay.ir.op import Op, Role
-from assay.ir.tensors import checksum, whole_storage
+from assay.ir.tensors import whole_storage
 from assay.ir.trees import flatten, tensors_in
 
+_recipe_of = cache(composite_kernel)
 _CALLS_UNTIL_WRITTEN = 200  # a kernel that is no op writes its results soon after they are allocated
 
 
@@ -56,6 +59,9 @@ class LiveWatcher(Resident, Tracking):
             return audit.issue(op, args, kwargs)
         if self.is_in_graph or not audit.judges_ops:
             return op.target(*args, **kwargs)
+        if (recipe := _recipe_of(op)) and not op.is_view and all(map(has_plain_storage, tensors_in(args))):
+            with self:  # in inference mode, an op that is made of others arrives whole
+                return recipe(*args, **kwargs)
         if self._unwritten:
             self._calls_since_allocation += 1
             if self._calls_since_allocation > _CALLS_UNTIL_WRITTEN or is_capturing():
@@ -188,4 +194,7 @@ class LiveWatcher(Resident, Tracking):
 
 
 def _digest(tensor: torch.Tensor) -> torch.Tensor:
-    return checksum(whole_storage(tensor).view(torch.uint8))
+    """In words of eight bytes, since a sum of narrower ones would copy them all."""
+    memory = whole_storage(tensor).view(torch.uint8)
+    words, rest = memory.tensor_split([len(memory) // 8 * 8])
+    return words.view(torch.int64).sum() + rest.sum()
