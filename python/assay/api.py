@@ -152,7 +152,7 @@ def watch(
         with block.audited():
             yield watched
     finally:
-        watched._verdict = block.result and _verdict_from(block.result)
+        watched._verdict = _verdict_from(block.result) if block.result else None
 
 
 def register_reference(target: Any, reference: Callable[..., Any]) -> None:

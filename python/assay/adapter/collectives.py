@@ -98,7 +98,7 @@ def collective_of(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Coll
     named, name = op.bind(args, kwargs), op.name.strip("_")
     if "barrier" in name or "process_group" not in named:
         return None
-    group = distributed.ProcessGroup.unbox(named["process_group"])
+    group: Any = distributed.ProcessGroup.unbox(named["process_group"])
     channel = f"{_job()} {group.group_name}"
     if name in ("send", "recv"):
         return _point_to_point(channel, group.rank(), named)

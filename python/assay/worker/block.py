@@ -62,7 +62,8 @@ class Block:
                     record.result.status, record.result.error = "fail_to_run", error
                     record.save({}, is_last=True)
                 self.result = record.conclude()
-                self.result.notes += filter(None, [_native.sampling_note(self.result.sampling)])
+                if note := _native.sampling_note(self.result.sampling):
+                    self.result.notes += [note]
                 if self._out:
                     self._write_run(reports)
 

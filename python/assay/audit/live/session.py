@@ -127,15 +127,18 @@ class Session:
         self.follows_forks = True
 
 
+def _before_fork() -> None:
+    if Session.active:
+        stop_openmp_threads()
+
+
 def _leave_forked_child() -> None:
     if Session.active and not Session.active.follows_forks:
         Session.active.stop()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: Session.active and stop_openmp_threads(), after_in_child=_leave_forked_child
-    )
+    os.register_at_fork(before=_before_fork, after_in_child=_leave_forked_child)
 
 
 @contextmanager
