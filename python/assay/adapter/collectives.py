@@ -33,6 +33,11 @@ def has_ranks() -> bool:
     return distributed.is_available() and distributed.is_initialized()
 
 
+def has_group_in_python() -> bool:
+    """Its collectives go round the dispatcher."""
+    return has_ranks() and type(distributed.group.WORLD) is not distributed.ProcessGroup
+
+
 def own_rank(otherwise: int) -> int:
     if has_ranks():
         return distributed.get_rank()

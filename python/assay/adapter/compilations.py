@@ -1,5 +1,6 @@
 """Follows what a running program compiles. It changes no option, but has every graph compiled afresh."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -19,6 +20,7 @@ from assay.adapter.wrappers import BoxedCall
 from assay.subject import Instance
 
 Graph = Callable[..., Any]
+PACKAGES = "torch.export.pt2_archive._package"
 
 
 class OneRegion(Compiler):
@@ -90,6 +92,21 @@ class Compilations:
 
         with self.hooks.installed(), mock.patch.object(home, "__call__", call):
             yield
+
+
+@contextmanager
+def packages_reported(on_call: Callable[[], None]) -> Iterator[None]:
+    """Of AOTInductor's, which were built without probes. `PACKAGES` must have been imported."""
+    home = sys.modules[PACKAGES].AOTICompiledModel
+    plain = home.__call__
+
+    @hidden_from_dynamo
+    def call(*args: Any, **kwargs: Any) -> Any:
+        on_call()
+        return plain(*args, **kwargs)
+
+    with mock.patch.object(home, "__call__", call):
+        yield
 
 
 def on_backward(outputs: list[torch.Tensor], action: Callable[[], None]) -> None:

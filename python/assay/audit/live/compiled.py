@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from assay.adapter.collectives import involves_other_ranks, may_have_side_effects
-from assay.adapter.compilations import Compilations, OneRegion, on_backward
+from assay.adapter.compilations import PACKAGES, Compilations, OneRegion, on_backward, packages_reported
 from assay.adapter.kernel_plan import KernelCheck
 from assay.adapter.numerics import forked_generators
 from assay.adapter.ops import has_plain_storage
@@ -161,7 +161,14 @@ class CompiledCode:
                 stack.enter_context(self._compilations.in_dynamo())
                 hooks = self._compilations.in_inductor
                 stack.enter_context(self._audit.once_imported("torch._inductor.compile_fx", hooks))
+                packages = partial(packages_reported, self._miss_unprobed)
+                stack.enter_context(self._audit.once_imported(PACKAGES, packages))
             yield
+
+    def _miss_unprobed(self) -> None:
+        gap = Gap(Reason.UNWATCHED, _GRAPH, "it was compiled without Assay's probes")
+        with self._audit.judging():
+            self._audit.record.unchecked(self._compilations.hooks.trouble or gap, *COMPILED_CHECKS)
 
     def _on_region(self, region: OneRegion) -> Callable[..., Any]:
         audit, compiled = self._audit, region.region.compiled
@@ -280,7 +287,5 @@ class CompiledCode:
         with watcher.in_graph(), listening(listen):
             result = call(args)
         if not heard:
-            with audit.judging():
-                gap = Gap(Reason.UNWATCHED, _GRAPH, "it was compiled without Assay's probes")
-                audit.record.unchecked(self._compilations.hooks.trouble or gap, *COMPILED_CHECKS)
+            self._miss_unprobed()
         return result

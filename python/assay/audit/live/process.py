@@ -14,6 +14,7 @@ import torch
 
 from assay import _native
 from assay.adapter.autograd_graph import has_tangents
+from assay.adapter.collectives import has_group_in_python
 from assay.adapter.imports import after_import
 from assay.adapter.ops import running_autograd_node
 from assay.adapter.replaying import replaying
@@ -28,7 +29,7 @@ from assay.audit.live.reports import LiveRecord
 from assay.audit.live.sites import Sites, form_of
 from assay.audit.oracle import Oracle
 from assay.errors import sparing_the_program
-from assay.ir.gap import Gap, gap_from
+from assay.ir.gap import Gap, Reason, gap_from
 from assay.ir.op import Op
 from assay.ir.trees import tensors_in
 
@@ -70,6 +71,7 @@ class ProcessAudit(Executor):
         self._ops: dict[torch.device, LiveOps] = {}
         self._allocations = _native.Sampler(False)
         self._has_seen_backward = False
+        self._has_unseen_group = False
         self._caught_up_at = time.monotonic()
 
     def oracle_on(self, device: torch.device) -> Oracle:
@@ -117,6 +119,11 @@ class ProcessAudit(Executor):
 
     def save(self, *, is_last: bool = False) -> None:
         with self.lock:
+            if not self._has_unseen_group and has_group_in_python():
+                self._has_unseen_group = True
+                self.record.unchecked(
+                    Gap(Reason.UNWATCHED, "a collective", "its process group is written in Python"), "ops"
+                )
             waiting = self._waiting()
             self.has_work_waiting = bool(waiting) or self.has_references
             self.record.save(waiting, is_last=is_last)
