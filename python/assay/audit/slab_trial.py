@@ -90,7 +90,7 @@ class _Tally:
         """A pair of the worst slab, with where that lies."""
         _, part, _, row = self.worst
         stretch, elsewhere = part.stretches[key], _native.far_out_in(self.total) - _native.far_out_in(row)
-        return replace(pair, slab=stretch and Slab(self._observed, stretch, elsewhere, part.work))
+        return replace(pair, slab=Slab(self._observed, stretch, elsewhere, part.work) if stretch else None)
 
 
 class _Misfit(Exception):

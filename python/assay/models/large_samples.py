@@ -167,7 +167,7 @@ class LargeSamples(OpSamples):
         shapes: Shapes,
         make: Callable[[torch.Tensor, Bounds | None, list[int]], torch.Tensor],
     ) -> Call:
-        made = {id(x): make(x, *rest) for x, *rest in zip(form.tensors, form.bounds, shapes, strict=True)}
+        made = dict(zip(map(id, form.tensors), map(make, form.tensors, form.bounds, shapes), strict=True))
         return Call(self._entry.function, *with_tensors((form.args, form.kwargs), lambda x: made[id(x)]))
 
     def _subject(self, form: Form, shapes: Shapes, number: int) -> Subject:
@@ -223,9 +223,9 @@ def _filled(like: torch.Tensor, bounds: Bounds | None, shape: Sequence[int]) -> 
     if bounds is None:
         period = last = like.cpu().flatten()
     else:
-        limits = {"low": bounds.low, "high": bounds.high, "exclude_zero": bounds.excludes_zero}
+        low, high, no_zero = bounds
         period = last = torch.testing.make_tensor(
-            _native.VALUE_PERIOD, dtype=like.dtype, device="cpu", **limits
+            _native.VALUE_PERIOD, dtype=like.dtype, device="cpu", low=low, high=high, exclude_zero=no_zero
         )
         if not (like.is_complex() or like.dtype == torch.bool):
             # The extremes come only at the end, where a maximum that stops early misses them.

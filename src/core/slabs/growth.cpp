@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
-#include <ranges>
 
 namespace assay::slabs {
 namespace {
@@ -68,9 +67,10 @@ std::optional<Grown> grow_past(std::int64_t limit, const std::vector<Extents>& f
   for (; falls_short(enough); enough *= 2) {
     if (enough > target) return std::nullopt;
   }
-  // An odd extent leaves a tail for every vector and block.
-  const std::int64_t extent =
-      *std::ranges::partition_point(std::views::iota(kTrialExtents[0], enough + 1), falls_short) | 1;
+  for (std::int64_t step = enough / 2; step > 0; step /= 2) {
+    while (enough - step >= kTrialExtents[0] && !falls_short(enough - step)) enough -= step;
+  }
+  const std::int64_t extent = enough | 1;  // an odd one leaves a tail for every vector and block
   return Grown{extent, shapes_at(extent)};
 }
 
