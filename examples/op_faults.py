@@ -26,6 +26,10 @@ def gapped(x):
     return torch.stack([x, torch.full_like(x, -85)], -1)[..., 0]
 
 
+def transposed(x):
+    return x.transpose(0, -1).contiguous().transpose(0, -1)
+
+
 def channels_last(x):
     return x.contiguous(memory_format=torch.channels_last)
 
@@ -45,18 +49,37 @@ def batch_norm_into(x, out):
     )[0]
 
 
-def running_variance(x, mean, variance):
-    torch.ops.aten._native_batch_norm_legit(x, None, None, mean, variance, True, 0.5, 1e-5)
-    return variance
-
-
 def lu_into(x, out):
-    return torch.linalg.lu(x, out=(x.new_empty(0), x.new_empty(0), out))[2]
+    return torch.linalg.lu(x, out=(x.new_empty(0), out, x.new_empty(0)))[1]
+
+
+def eigenvectors_residual(x):
+    values, vectors = torch.linalg.eig(x)
+    return 1 + (x.to(vectors.dtype) @ vectors - vectors * values).abs()
+
+
+def renormalised(weight, indices):
+    return F.embedding(indices, weight, max_norm=1.0)
+
+
+def split_into(x, *outs):
+    torch.split_with_sizes_copy(x, [2, 3], out=outs)
+    return outs[1]
+
+
+def gaps_after_linear(x, weight, bias):
+    memory = x.new_ones(16)
+    F.linear(x, weight, bias, out=memory[::2])
+    return memory[1::2]
+
+
+def drawn_into(chances, out):
+    return torch.multinomial(chances, 4, replacement=True, out=out)
 
 
 def calls():
     zeros = torch.zeros(4096, dtype=torch.int64, device=DEVICE)
-    classes = torch.randint(3, (2, 2, 2), device=DEVICE)
+    classes = transposed(torch.randint(3, (2, 4, 4), device=DEVICE))
     return {
         # Layouts.
         "narrow_copy, gapped out": (
@@ -75,12 +98,6 @@ def calls():
             noise(8, 2, 3, 4),
             channels_last(noise(8, 2, 3, 4)),
         ),
-        "batch norm, gapped statistics": (
-            running_variance,
-            noise(8, 4, 3),
-            gapped(noise(4)),
-            gapped(full(1.0, 4)),
-        ),
         "native_group_norm, gapped weight": (
             lambda x, w: torch.native_group_norm(x, w, None, 5, 5, 5, 1, 0.5)[0],
             noise(5, 5, 5),
@@ -89,7 +106,7 @@ def calls():
         "median, expanded": (lambda x: x.median(-1)[0], noise(3, 1).expand(3, 40)),
         "nll_loss of images, gapped weight": (
             lambda x, y, w: F.nll_loss(x, y, w, reduction="none"),
-            noise(2, 3, 2, 2),
+            noise(2, 3, 4, 4),
             classes,
             gapped(noise(3)),
         ),
@@ -97,7 +114,62 @@ def calls():
             gradient(lambda x: F.avg_pool2d(x, 3, 1, 1)),
             channels_last(noise(2, 8, 8, 8)),
         ),
+        "avg_pool2d, channels-last out": (
+            lambda x, out: F.avg_pool2d(x, 2, out=out),
+            noise(4, 3, 4, 4),
+            channels_last(noise(4, 3, 2, 2)),
+        ),
+        "avg_pool3d, permuted out": (
+            lambda x, out: F.avg_pool3d(x, 2, out=out),
+            noise(2, 3, 4, 4, 4).contiguous(memory_format=torch.channels_last_3d),
+            transposed(noise(2, 3, 2, 2, 2)),
+        ),
+        "mode, permuted out": (
+            lambda x, *outs: torch.mode(x, 1, True, out=outs)[0],
+            noise(9, 5, 7).round(),
+            transposed(noise(9, 1, 7)),
+            transposed(zeros[:63].view(9, 1, 7)),
+        ),
+        "multinomial, permuted out": (
+            drawn_into,
+            torch.eye(3, device=DEVICE),
+            transposed(zeros[:12].view(3, 4)),
+        ),
+        "split_with_sizes_copy, permuted": (
+            split_into,
+            transposed(noise(5, 6, 5)),
+            transposed(noise(2, 6, 5)),
+            transposed(noise(3, 6, 5)),
+        ),
+        "linear, gapped out": (gaps_after_linear, noise(8), noise(8, 8), noise(8)),
+        "embedding with max_norm, gapped weight": (
+            renormalised,
+            gapped(noise(5, 5, scale=5)),
+            torch.arange(5, device=DEVICE),
+        ),
+        "linalg.eig, transposed": (eigenvectors_residual, transposed(noise(5, 5))),
         # Values.
+        "hfft2 of a long last axis": (
+            lambda x: torch.fft.hfft2(x, dim=(0, 1, 2)),
+            noise(5, 6, 4097, scale=0.3, mean=8),
+        ),
+        "stft, misaligned": (
+            lambda x: torch.stft(x, 16, 4, window=x.new_ones(16), center=False, return_complex=True)[
+                :, 1:
+            ].abs(),
+            noise(10251, scale=5, mean=1000)[1:].view(10, 1025),
+        ),
+        "nearest interpolation's gradient": (
+            gradient(lambda x: F.interpolate(x, scale_factor=0.6)),
+            noise(1, 1, 4, 513, 4),
+        ),
+        "special.zeta of 1e15": (torch.special.zeta, full(1e15, 4), full(3.0, 4)),
+        "triplet_margin_loss of a far anchor": (
+            F.triplet_margin_loss,
+            full(1e15, 1, 1),
+            full(-4.0, 1, 1),
+            full(4.0, 1, 1),
+        ),
         "remainder by 2^-126": (torch.remainder, full(8.0, 64), full(2.0**-126, 64)),
         "sinh of 89.2": (torch.sinh, full(89.2, 64)),
         "special.i1 of 90": (torch.special.i1, full(90.0, 64)),
@@ -132,6 +204,13 @@ def calls():
             F.triplet_margin_loss,
             *(noise(2, 4096, dtype=HALF, scale=2000) for _ in range(3)),
         ),
+        "round to decimals": (lambda x: x.round(decimals=3), full(1762.0, 4, dtype=HALF)),
+        "addbmm": (
+            torch.addbmm,
+            full(0.0, 1, 1, dtype=HALF),
+            full(300.0, 2, 1, 1, dtype=HALF),
+            torch.tensor([300, -299], dtype=HALF, device=DEVICE).view(2, 1, 1),
+        ),
         "matrix_exp": (torch.matrix_exp, noise(5, 5, dtype=HALF)),
         # A 16-bit accumulator.
         "cumsum": (lambda x: x.cumsum(0), full(1.0, 1000, 16, dtype=BFLOAT)),
@@ -156,15 +235,26 @@ def calls():
         ),
         "adaptive_avg_pool3d": (
             lambda x: F.adaptive_avg_pool3d(x, 1),
-            full(1.0, 1, 16, 16, 16, dtype=BFLOAT),
+            full(1000.0, 1, 16, 16, 16, dtype=HALF),
+        ),
+        "bilinear's gradient": (
+            gradient(F.bilinear),
+            *[full(1.0, 1, 2, dtype=BFLOAT)] * 2,
+            full(1.0, 1000, 2, 2, dtype=BFLOAT),
         ),
         "conv_transpose1d": (F.conv_transpose1d, *[full(1.0, 1, 1, 1000, dtype=BFLOAT)] * 2),
         # Other 16-bit arithmetic.
-        "special.i0e": (torch.special.i0e, noise(4096, dtype=BFLOAT, scale=0.1, mean=7.5)),
+        "huber_loss's gradient": (
+            gradient(F.huber_loss),
+            full(9.0, 300000, dtype=HALF),
+            full(0.0, 300000, dtype=HALF),
+        ),
+        "polygamma": (lambda x: torch.polygamma(5, x), noise(64, dtype=HALF, scale=0.3, mean=8.4)),
+        "special.i0e": (torch.special.i0e, noise(4096, dtype=BFLOAT, scale=0.1, mean=7.0)),
         "fractional_max_pool2d": (
             lambda x, at: F.fractional_max_pool2d(x, 2, output_ratio=(0.5, 0.5), _random_samples=at),
-            noise(1, 1, 4, 1000, dtype=BFLOAT),
-            full(0.5, 1, 1, 2, dtype=BFLOAT),
+            noise(1, 1, 4, 1001, dtype=BFLOAT),
+            full(0.3, 1, 1, 2, dtype=BFLOAT),
         ),
     }
 
@@ -176,14 +266,11 @@ def plain(x):
 if __name__ == "__main__":
     torch.manual_seed(0)
     for name, (function, *operands) in calls().items():
-        expected = function(*map(plain, operands)).flatten()
         try:
+            expected = function(*map(plain, operands)).flatten()
             observed = function(*operands).cpu().double().flatten()
         except RuntimeError as error:
-            print(f"{name}: raises {str(error).splitlines()[0]}")
+            print(f"{name}: raises {str(error)[:80]}")
             continue
-        errors = ((observed - expected).abs() / expected.abs().max()).nan_to_num(torch.inf) * (
-            observed != expected
-        )
-        worst = errors.nan_to_num(0).argmax()
+        worst = (observed - expected).abs().nan_to_num(torch.inf).argmax()
         print(f"{name}: {observed[worst]:.5g} for {expected[worst]:.5g}")

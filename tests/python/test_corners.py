@@ -59,7 +59,11 @@ CORNERS = {
         None,
     ),
     "a norm of two elements": (normalised, [noise(32768, 2) * 5, torch.ones(2)], None),
-    "whole numbers that float32 rounds": (torch.cos, [torch.tensor([2**30 + 1, 3, -5], dtype=torch.int32)], None),
+    "whole numbers that float32 rounds": (
+        torch.cos,
+        [torch.tensor([2**30 + 1, 3, -5], dtype=torch.int32)],
+        None,
+    ),
     "a floored mean": (mean_of_bytes, [torch.tensor([-4, -5], dtype=torch.int8)], None),
     "statistics of nothing": (lambda x: (F.group_norm(x, 2), x.sum()), [torch.empty(2, 0, 3)], None),
     "a long running product": (lambda x: x.cumprod(0), [1 + noise(2**17) / 1000], "cumprod"),
@@ -98,6 +102,12 @@ def test_a_gradient_that_overflows_beside_an_expanded_operand_is_still_checked()
 def test_the_derivative_of_a_formula_that_cancels_is_held_to_its_absolute_accuracy():
     x = torch.tensor([-7.37, -6.93], dtype=torch.float64)
     verdict = check(lambda x: F.gelu(x, approximate="tanh"), x, mode="training")
+    assert verdict.status == "pass", verdict.explanation
+
+
+def test_a_second_opinion_that_cancels_blames_nothing():
+    x, y = torch.full((3,), 7.5), torch.full((3,), 7.5)
+    verdict = check(lambda x: F.soft_margin_loss(x, y, reduction="none"), x, mode="training")
     assert verdict.status == "pass", verdict.explanation
 
 

@@ -111,6 +111,15 @@ def has_plain_storage(tensor: torch.Tensor) -> bool:
     )
 
 
+def with_memory(tensor: torch.Tensor) -> torch.Tensor:
+    """Autograd gives some gradients as zeros that have none."""
+    return (
+        torch.zeros(tensor.shape, dtype=tensor.dtype, device=tensor.device)
+        if tensor._is_zerotensor()
+        else tensor
+    )
+
+
 def version_of(tensor: torch.Tensor) -> int:
     """Goes up with most writes to it."""
     return 0 if tensor.is_inference() else tensor._version

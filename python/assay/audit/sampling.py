@@ -1,5 +1,6 @@
 """The audit of a case that is many small programs. Each is a step of its own, and all share one ledger."""
 
+import os
 import traceback
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -29,10 +30,6 @@ from assay.subject import Calling, NoSuchSample, Samples, Subject, Unimplemented
 _GAPS_OF_A_WHOLE_CASE = (Reason.ALL_NAN, Reason.NO_BACKWARD, Reason.NOT_COMPILED)
 _MOST_FAILURES_NOTED = 5
 _SAMPLES_PER_PACK = 64
-
-
-class DeviceLost(Exception):
-    """A sample left the device unusable for the rest of this process."""
 
 
 class _ShortcutsMatter(Exception):
@@ -77,8 +74,10 @@ def _audit_with(
 def require_working(device: torch.device) -> None:
     try:
         torch.ones(1).to(device).cpu()
-    except Exception as error:
-        raise DeviceLost(describe(error)) from error
+    except Exception:
+        traceback.print_exc()
+        # As after a crash, the supervisor starts a process that leaves the sample out. Unwinding would only raise again.
+        os._exit(1)
 
 
 class _SampleRecord(Record):

@@ -103,8 +103,17 @@ def _lu(named: Named, a: Tensor, p: Tensor, lower: Tensor, upper: Tensor) -> Ide
         yield Identity("each pivot is the largest of its column", sizes, sizes.clamp(max=1))
         yield Identity("P holds only zeros and ones", p, (p != 0).to(p.dtype))
         yield _orthonormal("the columns of P", p)
-    product = p @ lower @ upper if named["pivot"] else lower @ upper
+    product = p @ lower @ upper if named["pivot"] else torch.where(_needs_pivots(a, upper), a, lower @ upper)
     yield _relative("P L U = A", product, a, _norm(lower.abs() @ upper.abs()).sqrt() * _norm(a).sqrt())
+
+
+def _needs_pivots(a: Tensor, upper: Tensor) -> Tensor:
+    """For each matrix, whether the block up to U's first zero pivot is singular, so that no L and U exist."""
+    pivots = upper.diagonal(0, -2, -1).nan_to_num(0, 0, 0)
+    leading = (pivots == 0).cumsum(-1) - (pivots == 0).long() == 0
+    order = pivots.shape[-1]
+    block = a[..., :order, :order] * (leading[..., None] & leading[..., None, :])
+    return (torch.linalg.matrix_rank(block) < leading.sum(-1))[..., None, None]
 
 
 def _packed_lu(named: Named, a: Tensor, packed: Tensor, pivots: Tensor, info: Tensor) -> Identities:

@@ -1,9 +1,7 @@
 """One case, from request to result."""
 
 import json
-import os
 import time
-import traceback
 from collections.abc import Callable, Collection
 from contextlib import nullcontext
 from typing import Any
@@ -14,7 +12,7 @@ from assay import models
 from assay._native import CaseRequest, CaseResult
 from assay.adapter.shortcuts import abandon_compiler_garbage
 from assay.audit.engine import audit
-from assay.audit.sampling import DeviceLost, audit_samples
+from assay.audit.sampling import audit_samples
 from assay.errors import CaseFailure, failing_as
 from assay.models.large_samples import LargeSamples
 from assay.models.ops.samples import OpSamples
@@ -36,9 +34,6 @@ def run_case(message: dict[str, Any], on_phase: Callable[[str], None]) -> dict[s
             result = run_pack(request, on_phase, lost)
         else:
             result = _audit_model(request, on_phase)
-    except DeviceLost:
-        traceback.print_exc()
-        os._exit(1)  # as after a crash, the supervisor starts a fresh process that leaves the sample out
     except CaseFailure as failure:
         return {"key": message["key"], "status": failure.status, "error": str(failure)}
     except Unimplemented as absence:

@@ -83,7 +83,7 @@ struct Row {
 
   // What it may be given.
   bool takes_any_indices = false;  // however many and however often each, and its CPU kernel checks them
-  bool iterates = false;           // as many times as its second operand says
+  bool iterates = false;           // as many times as its last tensor says
   int coordinates = -1;            // the position of an operand that says where to sample
 
   // Each names a function in python/assay/semantics.

@@ -101,7 +101,7 @@ std::span<const Entry> entries() {
        "special_chebyshev_polynomial_w special_shifted_chebyshev_polynomial_t "
        "special_shifted_chebyshev_polynomial_u special_shifted_chebyshev_polynomial_v "
        "special_shifted_chebyshev_polynomial_w special_hermite_polynomial_h special_hermite_polynomial_he "
-       "special_laguerre_polynomial_l special_legendre_polynomial_p",
+       "special_laguerre_polynomial_l special_legendre_polynomial_p polygamma special_zeta",
        {.kind = kFunction, .iterates = true}},
       {"nextafter", {.kind = kFunction, .why_no_reference = "has no meaning in another dtype"}},
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from assay._native import Scope
-from assay.adapter.ops import has_plain_storage
+from assay.adapter.ops import has_plain_storage, with_memory
 from assay.adapter.watcher import Args, Kwargs
 from assay.audit.claim import Claim, claim_on
 from assay.audit.lanes.cuts import gap_for_layout
@@ -44,7 +44,7 @@ class EagerCall:
             self.inputs = [copy_of(t) if t.untyped_storage() in doomed else t for t in self.inputs]
 
     def _refer(self, tensor: torch.Tensor) -> Ref:
-        self.inputs.append(tensor)
+        self.inputs.append(with_memory(tensor))
         return Ref(len(self.inputs) - 1)
 
     def claim(self, result: Any, scope: Scope, *, second_opinion: bool = False) -> Claim | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from assay._native import Outcome, Scope, Side, Stage
+from assay._native import Outcome, Scope, Side, Stage, rewrite_allowance
 from assay.adapter.triton_launch import Launch, launch_in
 from assay.adapter.user_calls import UserCall, user_calls_reported
 from assay.adapter.watcher import Args, Kwargs
@@ -137,6 +137,8 @@ class OpsCheck(Executor):
         flags = tuple(x for x in (*node.args, *node.kwargs.values()) if isinstance(x, bool | str | None))
         if (op, layouts, flags) in oracle.seconded or not call.inputs or (op, False) in oracle.distrusted:
             return
+        if not (op.row.second_opinion or call.inputs[0].numel()):
+            return  # other kernels have faults of their own with nothing to work on
         oracle.seconded.add((op, layouts, flags))
         floats = {t.dtype.to_real() for t in (*call.inputs, *claim.observed) if is_inexact(t.dtype)}
         has_opinion = bool(floats and second_opinion_for(op, not oracle.on_cpu))
@@ -216,7 +218,13 @@ def _is_wrong_in_float64_too(oracle: Oracle, doubt: Claim, assessment: Assessmen
         return False
     (own,) = ordinary.in_lane(oracle, EXACT, [doubt.blamed])
     references = replace(pair, observed=own, dtypes=None)
-    return references.screen(oracle, doubt.criteria(oracle)).outcome is Outcome.WRONG
+    # A decomposition may cancel against one, where the kernel does not.
+    as_rewrite = replace(
+        references, allowance=rewrite_allowance(0 if op.row.second_opinion else 1), spread=None
+    )
+    return all(
+        x.screen(oracle, doubt.criteria(oracle)).outcome is Outcome.WRONG for x in (references, as_rewrite)
+    )
 
 
 def _in_float32(leaf: Any) -> Any:

@@ -11,6 +11,7 @@ from assay._native import Row
 from assay.adapter.ops import has_plain_storage
 from assay.adapter.watcher import Args, Kwargs, Watcher
 from assay.ir.copying import Mover
+from assay.ir.dtypes import is_inexact
 from assay.ir.op import Kind, Op
 from assay.ir.trees import tensors_in, with_tensors
 from assay.models.losses import mean_of_all
@@ -27,6 +28,7 @@ class Trace:
     # For each op on its way, the cost of its calls, of its products and then of each result, in elements.
     sizes: dict[tuple[Op, int], int] = field(default_factory=dict)
     written: set[int] = field(default_factory=set)  # the ids of the arguments that it overwrites
+    truncates: bool = False  # it casts to an integer, which is undefined for NaN and infinity
 
     @property
     def rows(self) -> list[Row]:
@@ -64,7 +66,7 @@ class Call:
             for given, copy in pairs
             if has_plain_storage(copy) and copy.untyped_storage() in tracing.written
         }
-        return Trace(tracing.sizes, written)
+        return Trace(tracing.sizes, written, tracing.truncates)
 
     def has_valid_shapes(self) -> bool:
         """According to the meta kernels, which read no memory. False too for an op that has none."""
@@ -104,6 +106,7 @@ class _Tracing(Watcher):
         super().__init__()
         self.sizes: dict[tuple[Op, int], int] = {}
         self.written: set[torch.UntypedStorage] = set()
+        self.truncates = False
 
     def call(self, op: Op, args: Args, kwargs: Kwargs) -> Any:
         self.written |= {
@@ -112,6 +115,7 @@ class _Tracing(Watcher):
         }
         result = op.target(*args, **kwargs)
         parts = tensors_in(result)
+        self.truncates |= op.row.casts and not is_inexact(parts[0].dtype) and parts[0].dtype != torch.bool
         # A long input and a long filter may give a short result.
         factors = sorted(x.numel() for x in tensors_in(args))[-2:] if op.row.kind is Kind.CONVOLUTION else []
         work = [len(parts) * _ELEMENTS_PER_TENSOR, math.prod(factors) // _PRODUCTS_PER_ELEMENT]

@@ -30,7 +30,7 @@ class Operand:
         trace: Trace,
         *,
         is_elementwise: bool,
-        is_first: bool,
+        is_last: bool,
     ) -> None:
         self.given, rows = given, trace.rows
         is_integer = not is_inexact(given.dtype) and given.dtype != torch.bool
@@ -40,9 +40,11 @@ class Operand:
         self._domain = None if bounds is None or is_index or is_packed else _domain(given.dtype, bounds)
         if self._domain:
             spreads = any(row.mixes or row.validity or row.kind in _SPREAD_NAN for row in rows)
-            self._domain.stays_finite = spreads or given.is_complex() or given.requires_grad
+            self._domain.stays_finite = (
+                spreads or trace.truncates or given.is_complex() or given.requires_grad
+            )
         repeats = is_index and any(row.takes_any_indices for row in rows)
-        is_count = not is_first and any(row.iterates for row in rows)
+        is_count = is_last and any(row.iterates for row in rows)
         self.described = CallOperand(
             given.shape, self._domain, is_index, repeats, id(given) in trace.written, is_count
         )

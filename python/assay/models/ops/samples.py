@@ -92,6 +92,9 @@ class OpSamples:
         except Exception as error:
             if _is_unimplemented(error):
                 raise Unimplemented(_first_line(error)) from error
+            # Whether a singular matrix is noticed depends on rounding.
+            if isinstance(error, torch.linalg.LinAlgError) and not is_valid:
+                raise Refused from error
             if not (is_valid or "INTERNAL ASSERT" in str(error) or self._runs_elsewhere(call)):
                 raise Refused from error
             traceback.print_exc()

@@ -35,7 +35,13 @@ class Variations:
         with contextlib.suppress(Exception), torch.no_grad():
             self._trace = self._as_given.trace()
         self._operands = [
-            Operand(tensor, bounds, self._trace, is_elementwise=entry.is_elementwise, is_first=i == 0)
+            Operand(
+                tensor,
+                bounds,
+                self._trace,
+                is_elementwise=entry.is_elementwise,
+                is_last=i == len(form.tensors) - 1,
+            )
             for i, (tensor, bounds) in enumerate(zip(form.tensors, form.bounds, strict=True))
         ]
         destinations = [Destination.FRESH]
