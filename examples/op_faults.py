@@ -67,12 +67,6 @@ def split_into(x, *outs):
     return outs[1]
 
 
-def gaps_after_linear(x, weight, bias):
-    memory = x.new_ones(16)
-    F.linear(x, weight, bias, out=memory[::2])
-    return memory[1::2]
-
-
 def drawn_into(chances, out):
     return torch.multinomial(chances, 4, replacement=True, out=out)
 
@@ -141,7 +135,6 @@ def calls():
             transposed(noise(2, 6, 5)),
             transposed(noise(3, 6, 5)),
         ),
-        "linear, gapped out": (gaps_after_linear, noise(8), noise(8, 8), noise(8)),
         "embedding with max_norm, gapped weight": (
             renormalised,
             gapped(noise(5, 5, scale=5)),
@@ -163,7 +156,7 @@ def calls():
             gradient(lambda x: F.interpolate(x, scale_factor=0.6)),
             noise(1, 1, 4, 513, 4),
         ),
-        "special.zeta of 1e15": (torch.special.zeta, full(1e15, 4), full(3.0, 4)),
+        "special.zeta of 100": (torch.special.zeta, full(100.0, 4), full(3.0, 4)),
         "triplet_margin_loss of a far anchor": (
             F.triplet_margin_loss,
             full(1e15, 1, 1),
@@ -234,7 +227,7 @@ def calls():
             full(0.0, 1, 64, 64, 2, dtype=BFLOAT),
         ),
         "adaptive_avg_pool3d": (
-            lambda x: F.adaptive_avg_pool3d(x, 1),
+            lambda x: F.adaptive_avg_pool3d(x, 2),
             full(1000.0, 1, 16, 16, 16, dtype=HALF),
         ),
         "bilinear's gradient": (
@@ -245,12 +238,12 @@ def calls():
         "conv_transpose1d": (F.conv_transpose1d, *[full(1.0, 1, 1, 1000, dtype=BFLOAT)] * 2),
         # Other 16-bit arithmetic.
         "huber_loss's gradient": (
-            gradient(F.huber_loss),
-            full(9.0, 300000, dtype=HALF),
-            full(0.0, 300000, dtype=HALF),
+            gradient(lambda x, y: F.huber_loss(x, y, delta=8.0)),
+            full(9.0, 5_000_000, dtype=HALF),
+            full(0.0, 5_000_000, dtype=HALF),
         ),
         "polygamma": (lambda x: torch.polygamma(5, x), noise(64, dtype=HALF, scale=0.3, mean=8.4)),
-        "special.i0e": (torch.special.i0e, noise(4096, dtype=BFLOAT, scale=0.1, mean=7.0)),
+        "special.i0e": (torch.special.i0e, gapped(noise(4096, dtype=BFLOAT, scale=0.5, mean=7.0))),
         "fractional_max_pool2d": (
             lambda x, at: F.fractional_max_pool2d(x, 2, output_ratio=(0.5, 0.5), _random_samples=at),
             noise(1, 1, 4, 1001, dtype=BFLOAT),

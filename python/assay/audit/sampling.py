@@ -76,7 +76,7 @@ def require_working(device: torch.device) -> None:
         torch.ones(1).to(device).cpu()
     except Exception:
         traceback.print_exc()
-        # As after a crash, the supervisor starts a process that leaves the sample out. Unwinding would only raise again.
+        # As after a crash, the supervisor starts again without the sample. Unwinding would raise anew.
         os._exit(1)
 
 
