@@ -38,7 +38,7 @@ std::vector<Finding> findings_by_rank(const ProcessReports& reports) {
   for (const auto& [process, report] : reports) {
     for (Finding finding : report.result.findings) {
       if (!finding.evidence.empty()) finding.evidence = fmt::format("{}/{}", process, finding.evidence);
-      by_rank[finding.rank].push_back({std::move(finding), {}});
+      by_rank[finding.rank].push_back({finding, {}});
     }
   }
   std::vector<Finding> findings;
