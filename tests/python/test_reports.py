@@ -302,10 +302,10 @@ def test_the_ops_suite_gets_a_grid_by_dtype_and_a_list_to_do(assay, run, tmp_pat
         ["✓ pass", "100", "99", "99", "99"],
         ["! no verdict", "", "", "", "1"],
         ["○ not implemented", "", "1", "", ""],
-        ["– not run", "", "", "1", ""],
+        ["\N{EN DASH} not run", "", "", "1", ""],
     ]
     assert len(seen["rows"]) == 100
-    assert seen["rows"][:2] == [["op:fft", "✓", "○", "–", "✓"], ["op:sort", "✓", "✓", "✓", "!"]]
+    assert seen["rows"][:2] == [["op:fft", "✓", "○", "\N{EN DASH}", "✓"], ["op:sort", "✓", "✓", "✓", "!"]]
     assert seen["toDo"] == [["float32 training xpu: 2 of 100 ops", "op:fft", "op:sort (in part)"]]
     assert AWKWARD in seen["detail"] and not seen["images"]
     assert seen["lacking"] == ["op:fft", "op:sort"]
