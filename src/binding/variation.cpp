@@ -1,4 +1,5 @@
 // The generator of sizes, layouts and values.
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
@@ -47,7 +48,7 @@ void bind_variation(nanobind::module_& module) {
   module.attr("VARIATION_ATTEMPTS") = kAttempts;
   module.def("form_of_sample", &form_of_sample);
   module.def("vary", &vary, nb::arg("form"), nb::arg("sample"), nb::arg("growth") = nb::none());
-  module.attr("TRIAL_GROWTHS") = nb::make_tuple(kTrialGrowths[0], kTrialGrowths[1]);
+  module.def("trial_growths", [] { return kTrialGrowths; });
   module.def("may_be_too_large", &may_be_too_large);
   module.def("is_too_large", &is_too_large);
   module.def("place_with_guard_bands", [](const Extents& shape, Arrangement arrangement, std::uint64_t seed) {

@@ -113,7 +113,8 @@ def _needs_pivots(a: Tensor, upper: Tensor) -> Tensor:
     leading = (pivots == 0).cumsum(-1) - (pivots == 0).long() == 0
     order = pivots.shape[-1]
     block = a[..., :order, :order] * (leading[..., None] & leading[..., None, :])
-    return (torch.linalg.matrix_rank(block) < leading.sum(-1))[..., None, None]
+    rank: Tensor = torch.linalg.matrix_rank(block)
+    return (rank < leading.sum(-1))[..., None, None]
 
 
 def _packed_lu(named: Named, a: Tensor, packed: Tensor, pivots: Tensor, info: Tensor) -> Identities:

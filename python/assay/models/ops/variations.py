@@ -111,7 +111,7 @@ class Variations:
         """Its cost can grow with a power of its operands' size, as an outer product's does."""
         if not _native.may_be_too_large(varied) or (self._entry.is_elementwise and len(self._operands) == 1):
             return
-        trials = [_native.vary(self._described, id, growth) for growth in _native.TRIAL_GROWTHS]
+        trials = [_native.vary(self._described, id, growth) for growth in _native.trial_growths()]
         costs = []
         for trial in trials:
             call = self._call(trial)
@@ -122,7 +122,8 @@ class Variations:
                 raise Refused from error
         small, large = costs
         if any(
-            _native.is_too_large(varied, *trials, small.get(key, cost), cost) for key, cost in large.items()
+            _native.is_too_large(varied, trials[0], trials[1], small.get(key, cost), cost)
+            for key, cost in large.items()
         ):
             raise Refused
 
