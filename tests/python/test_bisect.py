@@ -193,6 +193,7 @@ def test_tests_with_the_reproducer_where_there_is_one(assay, repo, words, tmp_pa
         "listing": listing,
         "inputs": [],
         "result": 0,
+        "test": "",
         "dtype": "torch.float32",
         "gate": None,
         "calls": 1,

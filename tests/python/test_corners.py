@@ -64,6 +64,16 @@ CORNERS = {
         [torch.tensor([2**30 + 1, 3, -5], dtype=torch.int32)],
         None,
     ),
+    "a complex product that cancels": (
+        torch.mul,
+        [*noise(2, 4096, dtype=torch.complex64) + (1000 + 1000j)],
+        None,
+    ),
+    "a determinant's own factors": (
+        lambda x, out: torch.linalg.det(x[::2, ::2], out=out),
+        [noise(10, 10), torch.empty(())],
+        None,
+    ),
     "a floored mean": (mean_of_bytes, [torch.tensor([-4, -5], dtype=torch.int8)], None),
     "statistics of nothing": (lambda x: (F.group_norm(x, 2), x.sum()), [torch.empty(2, 0, 3)], None),
     "a long running product": (lambda x: x.cumprod(0), [1 + noise(2**17) / 1000], "cumprod"),

@@ -103,7 +103,7 @@ def test_the_printed_command_runs_a_findings_sample_alone(faulty):
 def test_aten_names_other_dtypes_training_and_expectations(assay):
     (assay.folder / "known.csv").write_text("name,dtype,accuracy\nop:bitwise_not,int32,fail_accuracy\n")
     names = ("op:aten::bitwise_not", "op:aten.linalg_cross.default")
-    scenarios = ("--dtype", "int32,bool,complex64", "--mode", "all", "--effort", 48)
+    scenarios = ("--dtype", "int32,bool,complex64", "--mode", "all", "--effort", 48, *EAGER)
     assay("run", *names, *scenarios, *FAULTS, "--expect", "known.csv", "-j1", "--out", "run")
     ran = {(c["model"], c["dtype"], c["mode"]): c["status"] for c in assay.report("run")["cases"]}
     assert {key: status for key, status in ran.items() if status != "skipped"} == {
@@ -126,7 +126,7 @@ def test_a_missing_extra_is_named(assay):
 
 def test_a_sample_that_hangs_or_loses_the_device_costs_only_itself(assay):
     (assay.folder / "trouble.py").write_text(TROUBLE)
-    trouble = ("--preload", "trouble.py", "--timeout", 8)
+    trouble = ("--preload", "trouble.py", "--timeout", 8, *EAGER)
     assay("run", "op:exp", *trouble, "--effort", 4, "--out", "run", code=1)
     (case,) = assay.report("run")["cases"]
     assert (case["status"], case["counters"]["samples"], case["counters"]["samples_lost"]) == (

@@ -50,19 +50,19 @@ def test_the_programs_error_passes_through():
 
 
 def test_a_kernel_that_is_no_op_needs_a_reference():
-    def double(x):
-        doubled, result = x * 2, torch.empty_like(x)
-        ctypes.memmove(result.data_ptr(), doubled.data_ptr(), x.nbytes)
+    def fill(x):
+        result = torch.empty_like(x)
+        ctypes.memset(result.data_ptr(), 0x3F, x.nbytes)  # which freed memory does not hold already
         return result
 
     with api.watch(checks=["ops"]) as without:
-        double(torch.rand(9, 9)).sum()
+        fill(torch.rand(9, 9)).sum()
     assert [item.reason for item in without.verdict.unchecked] == ["opaque"]
     with pytest.MonkeyPatch.context() as patch, api.watch(checks=["ops"]) as wrong:
         patch.setattr("assay.adapter.user_calls._references", {})
-        api.register_reference(double, lambda x: x * 3)
-        double(torch.rand(9, 9)).sum()
-    assert (wrong.verdict.findings[0].ops, wrong.verdict.unchecked) == (("double",), ())
+        api.register_reference(fill, lambda x: x * 3)
+        fill(torch.rand(9, 9)).sum()
+    assert (wrong.verdict.findings[0].ops, wrong.verdict.unchecked) == (("fill",), ())
 
 
 def test_compiled_training_is_judged_and_unchanged():

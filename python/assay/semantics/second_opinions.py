@@ -64,10 +64,9 @@ def second_opinion_for(op: Op, on_gpu: bool) -> Callable[..., Any] | None:
 
 def witness_for(op: Op, context: Context) -> Callable[..., Any]:
     """For a call with only whole numbers in it, where a lane would call the very kernel under test."""
-    row = op.row
-    if row.second_opinion == "numpy":
-        formula, dtype = numpy_formulas.FOR_WHOLE_NUMBERS[row.plain_name], context.node.dtypes[0]
-        assert dtype
+    row, dtype = op.row, next(iter(context.node.dtypes), None)
+    if row.second_opinion == "numpy" and dtype:  # in a graph, `item` gives no tensor
+        formula = numpy_formulas.FOR_WHOLE_NUMBERS[row.plain_name]
         return _on_host(
             op,
             lambda *args, **kwargs: np.asarray(formula(*args, **kwargs)).astype(dtype_name(dtype)),

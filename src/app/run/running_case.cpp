@@ -133,7 +133,7 @@ bool RunningCase::leaves_worker_fit() const {
   const Json* answer = worker_->result();
   if (answer == nullptr || !is_small(attempt_) || worker_->earlier_jobs() + 1 >= kMostCasesInAWorker)
     return false;
-  return answer->is_object() && answer->value("error", Json("")) == "";
+  return answer->is_object() && answer->value("error", Json("")) == Json("");
 }
 
 // Assay itself ends a worker that has answered or run out of time.

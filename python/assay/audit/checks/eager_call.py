@@ -66,7 +66,9 @@ class EagerCall:
         }
         if row.normalises and self.inputs and not self.inputs[0].numel():
             judged = dict(list(judged.items())[:1])  # the statistics of nothing are undefined
-        judged.update(zip(self._written, self.overwritten, strict=True))
+        scratch = [results[i] for i in row.scratch]
+        written = zip(self._written, self.overwritten, strict=True)
+        judged.update((ref, value) for ref, value in written if not any(value is x for x in scratch))
         if second_opinion and any(is_inexact(value.dtype) for value in judged.values()):
             # Which of two tied elements an index names is the kernel's own choice.
             judged = {ref: value for ref, value in judged.items() if is_inexact(value.dtype)}

@@ -13,13 +13,14 @@ from assay.errors import describe, is_out_of_memory
 from assay.ir.dtypes import code_of, is_fp8, is_inexact, saturated, wide
 from assay.ir.fragment import Node, Ref, call_as_graph_means
 from assay.ir.gap import CannotJudge, Reason
-from assay.ir.op import Op
+from assay.ir.op import Kind, Op
 from assay.ir.trees import flatten, substitute, tensors_in, with_tensors
 from assay.semantics import reference_for
 from assay.semantics.context import Context, Taken
 from assay.semantics.second_opinions import second_opinion_for, witness_for
 
 EXACT = _native.Lane()
+_FUNCTION = _native.row_of("", True)
 _CPU = torch.device("cpu")
 
 # Gives an argument's value in the lane, and its dtype in the real program.
@@ -30,6 +31,10 @@ Operand = tuple[torch.Tensor, torch.dtype]
 def site_of(node: Node, operands: Sequence[Operand], results: Any, constant: bool = False) -> _native.Site:
     model = _native.model_of(node.op.row, [], [])
     floats = [(tensor, dtype) for tensor, dtype in operands if is_inexact(dtype)]
+    if node.op.row.kind is Kind.ROUNDED and node.op.is_pointwise and any(d.is_complex for _, d in floats):
+        model = _native.model_of(
+            _FUNCTION, [], []
+        )  # each part of a complex product is a sum, which may cancel
     if model.accumulates:
         shapes = [[tensor.shape for tensor in tensors_in(side)] for side in (operands, results)]
         model = _native.model_of(node.op.row, *shapes)
