@@ -81,6 +81,7 @@ TEST(FuzzSteering, AvoidsAKnownCause) {
 std::size_t count_causes(Stage stage,
                          const std::vector<std::pair<std::string, std::string>>& ops_and_programs) {
   std::vector<CaseResult> results;
+  results.reserve(ops_and_programs.size());
   for (const auto& [op, program] : ops_and_programs) {
     results.push_back(
         {.key = {kFuzzSuite, std::to_string(results.size()), kDtypeAsBuilt, "inference", "cpu"},
