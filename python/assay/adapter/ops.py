@@ -69,6 +69,13 @@ def op_named(name: str) -> Op:
     return op_of(target)
 
 
+def name_in_torch_ops(function: Callable[..., Any]) -> str:
+    """As in "mine.scale", however the op was defined. Empty for a plain function."""
+    op = getattr(function, "_opoverload", function)
+    is_op = isinstance(op, torch._ops.OpOverload | torch._ops.OpOverloadPacket)
+    return str(op).removesuffix(".default") if is_op else ""
+
+
 def composite_kernel(op: Op) -> Callable[..., Any] | None:
     """For an op that is only a recipe of other ops, that recipe."""
     target: Any = op.target

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from assay.adapter.opinfo import Bounds, Form
+from assay.adapter.ops import name_in_torch_ops
 from assay.adapter.watcher import Args, Kwargs
 from assay.ir.copying import Mover
 from assay.ir.trees import tensors_in, with_tensors
@@ -33,10 +34,7 @@ REGISTERED: dict[str, Examples] = {}
 
 
 def register(function: Callable[..., Any], args: Args, kwargs: Kwargs) -> None:
-    # A custom op goes by its name in torch.ops, however it was defined.
-    op = getattr(function, "_opoverload", function)
-    is_op = isinstance(op, torch._ops.OpOverload | torch._ops.OpOverloadPacket)
-    name = str(op).removesuffix(".default") if is_op else function.__qualname__
+    name = name_in_torch_ops(function) or function.__qualname__
     REGISTERED.setdefault(name, Examples(name, function)).calls.append((args, kwargs))
 
 
